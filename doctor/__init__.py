@@ -1,0 +1,38 @@
+"""gpudoctor's public API: the harness that operator tests are written on. Everything else is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from gpudoctor.harness.api import (
+        ADD_TO,
+        ASSIGN_TO,
+        Case,
+        Dense,
+        FunctionCompare,
+        RuntimeKernel,
+        Sequence,
+        SequenceIds,
+        Sparse,
+    )
+
+__all__ = [
+    "ADD_TO",
+    "ASSIGN_TO",
+    "Case",
+    "Dense",
+    "FunctionCompare",
+    "RuntimeKernel",
+    "Sequence",
+    "SequenceIds",
+    "Sparse",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `check` does not pay for NumPy.
+    if name in __all__:
+        return getattr(import_module("gpudoctor.harness.api"), name)
+    raise AttributeError(f"module 'gpudoctor' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Finding why a program works in Debug and fails in Release."""

@@ -1,0 +1,205 @@
+"""The commands. Each reads its options, calls one stage, prints, and exits; heavy imports wait until needed."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperCommand
+
+from gpudoctor import __version__, process
+from gpudoctor.cli.shared import ConfigFile, Format, Project, Verbose, option, with_shared_options
+from gpudoctor.cli.terminal import emit
+from gpudoctor.config import load_project
+from gpudoctor.errors import UsageError
+from gpudoctor.examine import examine, probe, rejudge
+from gpudoctor.plan.environment import plan_variables
+from gpudoctor.report import registry
+from gpudoctor.results import Report
+from gpudoctor.rules.assume import parse_assumptions
+from gpudoctor.saved import compare, load_report
+from gpudoctor.text import printable
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _finish(text: str, ok: bool) -> NoReturn:
+    emit(text)
+    raise typer.Exit(0 if ok else 1)
+
+
+def _check(project: Project) -> Report:
+    with project.workspace() as workspace:
+        return examine(probe(project.options, project.book, workspace), project.options, project.book, workspace)
+
+
+def _tell_on_stderr(report: Report) -> None:
+    """`env` and `run` leave stdout to others. Only trouble gets the whole report."""
+    from gpudoctor.report.formats import text
+
+    if not report.ok or any(finding.severity != "info" for finding in report.findings):
+        emit(text.render(replace(report, cases=()), False, sys.stderr), sys.stderr)
+
+
+@app.callback(invoke_without_command=True)
+def root(version: Annotated[bool, option("--version", None, "Print the version.")] = False) -> None:
+    """Find out whether a CUDA toolchain builds code that runs right, and under which configuration."""
+    if version:
+        _finish(f"gpudoctor {__version__}", ok=True)
+
+
+@app.command()
+@with_shared_options()
+def check(
+    project: Project,
+    assume: Annotated[
+        list[str] | None,
+        option("--assume", "KEY=VALUE", "Judge another gcc, clang, nvcc, glibc, cmake, driver or gpu."),
+    ] = None,
+    saved: Annotated[Path | None, option("--from", "REPORT.json", "Judge saved facts, and run nothing.")] = None,
+    output: Format = "text",
+    verbose: Verbose = False,
+) -> None:
+    """Probe, try and judge the toolchain; print the findings and the plan."""
+    reporter = registry.load("formats", output)
+    options = replace(project.options, assume=parse_assumptions(assume or ()))
+    if saved and any(flag.startswith(("--nvcc=", "--host-compiler=", "--python=")) for flag in project.flags):
+        raise UsageError("--from runs nothing, so it cannot examine a named tool; use --assume")
+    report = (
+        rejudge(load_report(saved).facts, options, project.book) if saved else _check(replace(project, options=options))
+    )
+    _finish(reporter.render(report, verbose), report.ok)
+
+
+@app.command()
+@with_shared_options()
+def test(
+    project: Project,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Your own operator tests.")] = None,
+    keyword: Annotated[str, option("-k", "TEXT", "Only the cases whose id holds TEXT.")] = "",
+    suite: Annotated[str, option("--suite", "quick|full", "How many cases to run.")] = "quick",
+    list_only: Annotated[bool, option("--list", None, "List the cases, and run nothing.")] = False,
+    seed: Annotated[int, option("--seed", "N", "The seed of the inputs (0).")] = 0,
+    device: Annotated[str | None, option("--device", "N|all", "The GPU to use (0).")] = None,
+    cpu_only: Annotated[bool, option("--cpu-only", None, "Use the host compiler alone.")] = False,
+    build_only: Annotated[bool, option("--build-only", None, "Compile, and run nothing.")] = False,
+    junit: Annotated[Path | None, option("--junit", "FILE", "Also write JUnit XML.")] = None,
+    output: Format = "text",
+    verbose: Verbose = False,
+) -> None:
+    """Check, then build and run the operator tests under the plan."""
+    from gpudoctor.harness.selection import select
+    from gpudoctor.harness.suite import run_suite
+    from gpudoctor.report import junit as junit_xml
+
+    reporter = registry.load("formats", output)
+    if cpu_only and device is not None:
+        raise UsageError("--cpu-only builds no GPU code, so it cannot be combined with --device")
+    if junit and (junit.is_dir() or not os.access(junit if junit.exists() else junit.parent, os.W_OK)):
+        raise UsageError(f"cannot write the JUnit file {junit}")
+    require_gpu = "--require-gpu" in project.flags if cpu_only else project.options.require_gpu
+    options = replace(project.options, cpu_only=cpu_only, require_gpu=require_gpu, runs_operators=not build_only)
+    selection = select(paths or (), keyword, suite, seed, device, project.book)
+    if list_only:
+        _finish(printable("\n".join(selection.ids())), ok=True)
+    with project.workspace() as workspace:
+        report = run_suite(selection, options, project.book, workspace, project.flags)
+    emit(reporter.render(report, verbose))
+    if junit:
+        junit.write_bytes(junit_xml.render(report))
+    raise typer.Exit(0 if report.ok else 1)
+
+
+@app.command()
+@with_shared_options()
+def env(
+    project: Project, output: Annotated[str, option("--format", "sh|cmake|github|json", "Who will read it.")] = "sh"
+) -> None:
+    """Print the plan for eval, cmake -C or $GITHUB_ENV, or as JSON."""
+    exporter = registry.load("exports", output)
+    report = _check(project)
+    _tell_on_stderr(report)
+    variables = plan_variables(report.plan, report.facts, os.environ) if report.ok and report.plan else None
+    _finish(exporter.render(report, variables), report.ok)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+@with_shared_options()
+def run(project: Project, command: Annotated[list[str], typer.Argument(metavar="-- CMD...")]) -> None:
+    """Check, then run CMD with the plan in its environment; exits as CMD does."""
+    from gpudoctor.plan.guard import conflicts
+
+    report = _check(project)
+    _tell_on_stderr(report)
+    if not (report.ok and report.plan):
+        raise typer.Exit(1)
+    found = conflicts(report.plan, command, Path.cwd())
+    for conflict in found:
+        label = "refused" if conflict.refuse else "warning"
+        emit(printable(f"gpudoctor: {label}: {conflict.problem}\n  fix    {conflict.advice}"), sys.stderr)
+    if any(conflict.refuse for conflict in found):
+        raise typer.Exit(1)
+    try:
+        process.become(command, {**os.environ, **plan_variables(report.plan, report.facts, os.environ)})
+    except (OSError, ValueError) as error:
+        emit(printable(f"gpudoctor: cannot run '{command[0]}': {getattr(error, 'strerror', error)}"), sys.stderr)
+        raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
+
+
+@app.command()
+def explain(
+    log: Annotated[str, typer.Argument(metavar="LOG|-")], output: Format = "text", config: ConfigFile = None
+) -> None:
+    """Name the root cause in a build or run log."""
+    from gpudoctor.explain.explain import explain_log
+
+    reporter = registry.load("formats", output)
+    explanation = explain_log(log, load_project(config)[1])
+    _finish(reporter.render(explanation, True), ok=not explanation.findings)
+
+
+@app.command()
+def rules(
+    rule_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    output: Format = "text",
+    verbose: Annotated[bool, option("--verbose -v", None, "Explain every rule.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """List the rules, or explain one."""
+    from gpudoctor.rules.pages import reference
+
+    pages = reference(load_project(config)[1], rule_id, verbose)
+    _finish(registry.load("formats", output).render(pages, verbose), ok=True)
+
+
+@app.command()
+def diff(a: Path, b: Path, output: Format = "text") -> None:
+    """Compare two saved `check --format json` reports, causes first."""
+    difference = compare(a, b)
+    _finish(registry.load("formats", output).render(difference, False), ok=not difference.differences)
+
+
+class _FilesOrCommand(TyperCommand):
+    """Keeps the `--` that tells a command from a list of files, which the parser would drop."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else None
+        return super().parse_args(ctx, args if at is None else [*args[:at], "--", *args[at:]])
+
+
+@app.command(cls=_FilesOrCommand)
+@with_shared_options(policy=False)
+def bisect(
+    project: Project,
+    subject: Annotated[list[str], typer.Argument(metavar="FILE... | -- CMD...")],
+    output: Format = "text",
+) -> None:
+    """Find why a program works in Debug and fails in Release, and the flag that cures it."""
+    from gpudoctor.bisect.diagnose import diagnose
+
+    reporter = registry.load("formats", output)
+    with project.workspace() as workspace:
+        diagnosis = diagnose(subject, project.options, project.book, workspace)
+    _finish(reporter.render(diagnosis, False), ok=diagnosis.outcome == "reproduced")

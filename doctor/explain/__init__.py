@@ -1,0 +1,1 @@
+"""Finding the root cause in a log."""

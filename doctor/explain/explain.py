@@ -1,0 +1,56 @@
+"""Scanning a log for the faults that the rules know, and the versions that it states."""
+
+import functools
+import os
+
+from gpudoctor.explain.reader import pieces
+from gpudoctor.explain.sieve import Sieve
+from gpudoctor.probe.system import probe_system
+from gpudoctor.results import Explanation
+from gpudoctor.rules import tables
+from gpudoctor.rules.book import RuleBook
+from gpudoctor.rules.hit import Hit
+from gpudoctor.rules.judge import word
+from gpudoctor.rules.phrases import parse_phrase, squeeze
+from gpudoctor.rules.recognise import Sighting, Sign, lower, root_cause_first, sight, signs
+from gpudoctor.rules.view import with_derived
+
+_STATED_VERSIONS = (
+    "The CUDA compiler identification is NVIDIA {nvcc}",
+    "Cuda compilation tools, release .. , V{nvcc}",
+    "The CXX compiler identification is GNU {gcc}",
+    "The CXX compiler identification is Clang {clang}",
+    "Driver Version: {driver} CUDA Version: {driver_cuda}",
+)
+
+
+def explain_log(name: str, book: RuleBook) -> Explanation:
+    versions = [Sign("", False, parse_phrase(text)) for text in _STATED_VERSIONS]
+    found = _scan(name, [*signs(book.rules.values()), *versions])
+    stated = {key: value for sighting in reversed(found) if not sighting.rule for key, value in sighting.values.items()}
+    system = probe_system(os.environ)
+    findings = []
+    for sighting in root_cause_first((sighting for sighting in found if sighting.rule), book):
+        values = stated | sighting.values
+        if "nvcc" in values and "clang_limit" not in values:
+            values.setdefault("max_gcc", str(tables.host_ceiling(values["nvcc"], "gcc") or ""))
+        view = {**with_derived(values), "os": system.ids + ("conda",) * system.conda}
+        evidence = (f"line {sighting.line}: {sighting.lines[0]}", *sighting.lines[1:])
+        findings.append(word(book.rules[sighting.rule], Hit(evidence, "warning" if sighting.hint else "error"), view))
+    return Explanation(tuple(findings))
+
+
+def _scan(name: str, wanted: list[Sign]) -> list[Sighting]:
+    """The first sighting of each sign."""
+    sieve = Sieve([sign.phrase.literals[0] for sign in wanted])
+    found: dict[int, Sighting] = {}
+    for piece in pieces(name):
+        squeezed = squeeze(piece.data)
+        contains = functools.cache(squeezed.__contains__)
+        candidates = (index for index in sieve.candidates(squeezed) if index not in found)
+        if likely := [index for index in candidates if all(map(contains, wanted[index].phrase.literals))]:
+            text = piece.data.decode(errors="replace")
+            lowered = lower(text)
+            sightings = {index: sight(wanted[index], text, lowered, piece.first_line) for index in likely}
+            found |= {index: sighting for index, sighting in sightings.items() if sighting}
+    return list(found.values())

@@ -1,0 +1,1 @@
+"""Probes: what is installed, and where. They see, and do not judge."""

@@ -1,0 +1,41 @@
+"""The driver and its GPUs. Nothing here is ever cached."""
+
+import os
+import re
+import sys
+
+from gpudoctor.facts import Driver, Gpu
+from gpudoctor.probe.child import ask_child
+from gpudoctor.probe.failure import failure
+from gpudoctor.text import read_if_present
+from gpudoctor.workspace import Workspace
+
+_DRIVER_VERSION = r"[0-9]{3,4}\.[0-9]+(?:\.[0-9]+)?"
+
+
+def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
+    nvml_folders = [folder for folder in sys.path if folder and os.path.exists(os.path.join(folder, "pynvml.py"))]
+    answer, result = ask_child([sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace)
+    module = "".join(re.findall(_DRIVER_VERSION, read_if_present("/proc/driver/nvidia/version"))[:1])
+    if answer is None:
+        return Driver(*failure("loading libcuda.so.1", result), kernel_module=module), ()
+    if "load_error" in answer:
+        missing = answer["load_error"].startswith("libcuda.so.1: cannot open shared object file")
+        return Driver("absent" if missing else "failed", answer["load_error"], kernel_module=module), ()
+    memory = answer.get("memory", {})
+    gpus = tuple(
+        Gpu(index, name, capability, *memory.get(bus.lower()[-12:], (None, None)))
+        for index, (name, capability, bus) in enumerate(answer["gpus"])
+    )
+    in_file_name = re.findall(rf"libcuda\.so\.({_DRIVER_VERSION})", answer["path"])
+    driver = Driver(
+        "ok",
+        path=answer["path"],
+        version=in_file_name[0] if in_file_name else answer.get("version", ""),
+        cuda=f"{answer['cuda'] // 1000}.{answer['cuda'] % 1000 // 10}" if answer["cuda"] else "",
+        kernel_module=module,
+        init_error=answer["init_error"],
+        nvml_error=answer.get("nvml_error", 0),
+        physical_gpus=answer.get("physical_gpus"),
+    )
+    return driver, gpus

@@ -1,0 +1,72 @@
+"""Which nvcc a build would use."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+from gpudoctor.facts import Selector
+from gpudoctor.flags import is_safe_folder
+from gpudoctor.options import Named
+from gpudoctor.versions import numbers
+from gpudoctor.workspace import Workspace
+
+HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
+_INSTALL_FOLDERS = ("/usr/local/cuda", "/opt/cuda", "/usr/local/cuda-*", "/opt/cuda-*")
+
+
+def choose_nvcc(named: Named | None, workspace: Workspace) -> Named | None:
+    """A named nvcc is returned even if it does not exist: it is never swapped for another."""
+    if not named and workspace.environ.get("CUDACXX", "").strip():
+        named = Named(_program_in(workspace.environ["CUDACXX"], workspace), "CUDACXX")
+    if named:
+        return Named(workspace.which(named.value) or named.value, named.source)
+    return next(installed_nvccs(workspace), None)
+
+
+def installed_nvccs(workspace: Workspace) -> Iterator[Named]:
+    if on_path := workspace.which("nvcc"):
+        yield Named(on_path, "PATH")
+    roots = [(workspace.environ.get(name, ""), name) for name in HOME_VARIABLES]
+    for pattern in _INSTALL_FOLDERS:
+        roots += [(root, "its install folder") for root in sorted(glob.glob(pattern), key=numbers, reverse=True)]
+    for folder in sys.path:
+        wheels = glob.glob(os.path.join(glob.escape(folder), "nvidia", "cu[0-9]*")) if folder else []
+        roots += [(root, "NVIDIA's wheels") for root in sorted(wheels, reverse=True)]
+    for root, source in roots:
+        if root and (path := workspace.which(os.path.join(root, "bin", "nvcc"))):
+            yield Named(path, source)
+
+
+def parse_nvcc_version(output: str) -> str:
+    match = re.search(r"release [0-9]+\.[0-9]+, V([0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,6})", output)
+    return match[1] if match else ""
+
+
+def nvcc_version(path: str, workspace: Workspace) -> str:
+    usable = workspace.which(path) and is_safe_folder(path)
+    return parse_nvcc_version(workspace.run([path, "--version"]).output) if usable else ""
+
+
+def selectors(chosen: str, version: str, workspace: Workspace) -> tuple[Selector, ...]:
+    """Where each of the ways that build systems pick nvcc leads."""
+    environ = workspace.environ
+    leads = [("PATH", path, path)] if (path := workspace.which("nvcc")) else []
+    if environ.get("CUDACXX", "").strip():
+        leads.append(("CUDACXX", environ["CUDACXX"], _program_in(environ["CUDACXX"], workspace)))
+    for name in filter(environ.get, HOME_VARIABLES):
+        leads.append((name, environ[name], os.path.join(environ[name], "bin", "nvcc")))
+    versions = {os.path.realpath(chosen): version}
+    found = []
+    for name, value, program in leads:
+        real = os.path.realpath(workspace.which(program) or program)
+        if real not in versions:
+            versions[real] = nvcc_version(program, workspace)
+        found.append(Selector(name, value, versions[real]))
+    return tuple(found)
+
+
+def _program_in(cudacxx: str, workspace: Workspace) -> str:
+    """CMake allows flags after the compiler's name."""
+    return cudacxx if workspace.which(cudacxx) else cudacxx.strip().split(" -")[0]

@@ -1,0 +1,151 @@
+"""The host compiler that nvcc will really use, identified by its predefined macros."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpudoctor import flags
+from gpudoctor.checks import FOLDER
+from gpudoctor.facts import Host, Request, Selector, Toolkit
+from gpudoctor.options import Named
+from gpudoctor.probe.failure import failure
+from gpudoctor.probe.fingerprint import fingerprint
+from gpudoctor.probe.toolkit import DryRun
+from gpudoctor.versions import numbers
+from gpudoctor.workspace import Workspace
+
+DEFAULT = "nvcc's default"
+_COMPILER_NAME = re.compile(r"(?:[\w.]+-)*(?:g|clang)\+\+(?:-[0-9.]+)?")
+_HEADER_FLAGS = ("--sysroot", "-isystem", "-I", "-idirafter", "-stdlib", "--gcc-toolchain", "--gcc-install-dir", "-B")
+
+
+def asked_for(named: Named | None, request: Request, workspace: Workspace) -> list[Named]:
+    """Every choice of host compiler that reaches nvcc's command line. The last one wins."""
+
+    def ccbin(words: Sequence[str], source: str) -> list[Named]:
+        return [Named(value, f"-ccbin in {source}") for value in flags.values(words, flags.CCBIN)[-1:]]
+
+    variable = workspace.environ.get("CUDAHOSTCXX", "").strip()
+    choices = [
+        *ccbin(request.nvcc_prepend, "NVCC_PREPEND_FLAGS"),
+        *ccbin(request.cudaflags, "CUDAFLAGS"),
+        *([Named(variable, "CUDAHOSTCXX")] if variable else []),
+        *ccbin(request.flags, "--flags"),
+        *([named] if named else []),
+        *ccbin(request.nvcc_append, "NVCC_APPEND_FLAGS"),
+    ]
+    resolved = [Named(_locate(choice.value, workspace), choice.source) for choice in choices]
+    for choice in resolved[-1:] or [Named(workspace.environ.get("NVCC_CCBIN", ""), "NVCC_CCBIN")]:
+        flags.refuse_shell_path(_locate(choice.value, workspace), f"the host compiler from {choice.source}")
+    return resolved
+
+
+def probe_host(choices: Sequence[Named], request: Request, dry_run: DryRun, workspace: Workspace) -> Host:
+    chosen = choices[-1] if choices else _default(dry_run, workspace)
+    # nvcc has the last word, as a wrapper around it may add a -ccbin of its own.
+    used = dry_run.host and workspace.which(dry_run.host, dry_run.variables.get("PATH"))
+    if used and os.path.realpath(used) != os.path.realpath(chosen.value):
+        chosen = Named(used, "nvcc itself" if choices else DEFAULT)
+    host = identify(chosen, request, workspace)
+    others = [choice for choice in choices if choice != chosen]
+    if cxx := workspace.environ.get("CXX", "").strip():
+        others.append(Named(cxx, "CXX"))
+    if host.state != "ok":
+        return host
+    return replace(host, selectors=tuple(_selector(other, host, workspace) for other in others))
+
+
+def identify(compiler: Named, request: Request, workspace: Workspace) -> Host:
+    host = Host(path=compiler.value, found_by=compiler.source)
+    if not workspace.which(host.path):
+        return replace(host, state="absent", detail=f"'{host.path}' ({compiler.source}) is not a program that exists")
+    header_flags = [o for o in flags.options(flags.host_part(request.nvcc_flags)) if o[0].startswith(_HEADER_FLAGS)]
+    host = _ask([host.path, *flags.flatten(header_flags)], host, workspace)
+    if host.state != "ok":
+        return host
+    folder, name = os.path.split(host.path)
+    sibling = os.path.join(folder, re.sub(r"(?<![a-z])(?:(g)cc|(c)c|(clang))(?![a-z+])", r"\1\2\3++", name))
+    if sibling == host.path:
+        return replace(host, cxx=host.path)
+    twin = _ask([sibling, *flags.flatten(header_flags)], Host(), workspace) if workspace.which(sibling) else Host()
+    if twin.name != host.name:
+        return host
+    return replace(host, cxx=sibling, fingerprint=host.fingerprint + twin.fingerprint)
+
+
+def other_compilers(current: Host, toolkit: Toolkit | None, request: Request, workspace: Workspace) -> list[Host]:
+    """Working compilers on PATH that differ from `current` and that the toolkit admits, likeliest cure first."""
+    seen = {os.path.realpath(path) for path in (current.path, current.cxx)}
+    found: dict[tuple[str, str], Host] = {}
+    for folder in filter(os.path.isdir, workspace.environ.get("PATH", "").split(os.pathsep)):
+        names = os.listdir(folder) if os.access(folder, os.R_OK) and flags.is_safe_folder(folder) else []
+        for name in sorted(name for name in names if "++" in name and _COMPILER_NAME.fullmatch(name)):
+            path = os.path.abspath(os.path.join(folder, name))
+            if os.path.realpath(path) not in seen:
+                seen.add(os.path.realpath(path))
+                host = identify(Named(path, "--fix"), request, workspace)
+                found.setdefault((host.name, host.libstdcxx), host)
+    found.pop((current.name, current.libstdcxx), None)
+    ceilings = {"gcc": toolkit.max_gcc, "clang": toolkit.max_clang} if toolkit else {}
+    working = [host for host in found.values() if host.state == "ok"]
+    admitted = [host for host in working if numbers(host.version)[0] <= (ceilings.get(host.family) or 999)]
+    return sorted(admitted, key=lambda host: (host.family == current.family, numbers(host.version)), reverse=True)
+
+
+def _default(dry_run: DryRun, workspace: Workspace) -> Named:
+    """nvcc runs `gcc`, not `g++`. It reads NVCC_CCBIN from 12.6 on, which its dry run then shows."""
+    ccbin = _locate(workspace.environ.get("NVCC_CCBIN", ""), workspace)
+    if ccbin and (not dry_run.host or _locate(dry_run.host, workspace) == ccbin):
+        return Named(ccbin, "NVCC_CCBIN")
+    names = ("gcc",) if dry_run.variables else ("gcc", "g++", "c++", "clang++")
+    paths = (workspace.which(name, dry_run.variables.get("PATH")) for name in names)
+    return Named(next(filter(None, paths), "gcc"), DEFAULT)
+
+
+def _locate(compiler: str, workspace: Workspace) -> str:
+    if os.path.isdir(compiler):
+        compiler = os.path.join(compiler, "gcc")
+    return workspace.which(compiler) or compiler
+
+
+def _selector(choice: Named, host: Host, workspace: Workspace) -> Selector:
+    program = workspace.which(choice.value)
+    if program and os.path.realpath(program) in map(os.path.realpath, (host.path, host.cxx)):
+        return Selector(choice.source, choice.value, host.name)
+    try:
+        command = [program] if program else shlex.split(choice.value)
+    except ValueError:
+        command = []
+    return Selector(choice.source, choice.value, _ask(command, Host(), workspace).name if command else "")
+
+
+def _ask(command: list[str], host: Host, workspace: Workspace) -> Host:
+    result = workspace.run([*command, "-v", "-E", "-P", "-x", "c++", str(FOLDER / "trials" / "identify.cpp")])
+    answers = dict(re.findall(r'(?m)^"gpudoctor (\w+)"(.*)$', result.output))
+    family = next((name for name in ("clang", "gcc") if name in answers), "")
+    if not (result.ok and family and numbers(answers[family])):
+        state, detail = failure(command[0], result)
+        return replace(host, state=state, detail=detail)
+
+    def version(name: str) -> str:
+        return ".".join(map(str, numbers(answers.get(name, ""))[:3]))
+
+    # -v names the programs behind any wrapper, the flags it added, and the include folders.
+    verbose = [line for line in result.output.splitlines() if "identify.cpp" in line or line.startswith((" /", "COLL"))]
+    programs = re.findall(r'(?m)^(?:COLLECT_GCC=| "?)(/[^"\n]+?)(?:"? -|(?<=[c+0-9])$)', result.output)
+    programs = [path for path in programs if os.path.isfile(path)]
+    helper_path = "".join(re.findall(r"(?m)^COMPILER_PATH=(.*)$", result.output)[:1])
+    helpers = (workspace.which(name, helper_path) or workspace.which(name) for name in ("as", "ld"))
+    said = [re.sub(r"-f(debug|coverage)-compilation-dir=\S+", "", line) for line in verbose]
+    return replace(
+        host,
+        state="ok",
+        family=family,
+        version=version(family),
+        libstdcxx=version("libstdcxx"),
+        glibc=version("glibc"),
+        include_path=tuple(os.path.normpath(line[1:]) for line in verbose if os.path.isdir(line[1:])),
+        fingerprint=fingerprint(workspace, [*said, *answers.values()], [command[0], *programs, *filter(None, helpers)]),
+    )

@@ -1,0 +1,91 @@
+"""NVRTC through ctypes, which needs no GPU and adds no flags.
+
+As a script it finds the NVRTC that CuPy would load in the interpreter that runs it, so it imports nothing of ours.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import glob
+import json
+import os
+import sys
+
+
+class CompileError(Exception):
+    pass
+
+
+def compile_kernel(nvrtc: ctypes.CDLL, source: str, arch: int, machine_code: bool = True) -> bytes:
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    machine_code = machine_code and hasattr(nvrtc, "nvrtcGetCUBIN")
+
+    def fetch(what: str) -> bytes:
+        getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return buffer.raw
+
+    try:
+        option = f"--gpu-architecture={'sm' if machine_code else 'compute'}_{arch}".encode()
+        status = nvrtc.nvrtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(option))
+        if status:
+            raise CompileError(fetch("ProgramLog").rstrip(b"\0").decode(errors="replace") or f"NVRTC error {status}")
+        return fetch("CUBIN" if machine_code else "PTX")
+    finally:
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def supported_archs(nvrtc: ctypes.CDLL) -> list[int]:
+    """Empty before NVRTC 11.2, which cannot be asked."""
+    if not hasattr(nvrtc, "nvrtcGetNumSupportedArchs"):
+        return []
+    count = ctypes.c_int()
+    nvrtc.nvrtcGetNumSupportedArchs(ctypes.byref(count))
+    archs = (ctypes.c_int * count.value)()
+    nvrtc.nvrtcGetSupportedArchs(archs)
+    return sorted(archs)
+
+
+def load(toolkit_root: str) -> ctypes.CDLL:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    except Exception:  # pathfinder is missing, found nothing, or ignores this CUDA version
+        pass
+    wheels = [os.path.join(glob.escape(folder), "nvidia/*/lib/libnvrtc.so.*") for folder in sys.path]
+    candidates = [path for pattern in wheels for path in sorted(glob.glob(pattern), reverse=True)]
+    candidates += ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"]
+    if toolkit_root:
+        candidates += sorted(glob.glob(os.path.join(glob.escape(toolkit_root), "lib*/libnvrtc.so*")))
+    for candidate in candidates:
+        try:
+            return ctypes.CDLL(candidate)
+        except OSError as error:
+            if not str(error).startswith(f"{candidate}: cannot open"):
+                raise
+    raise FileNotFoundError("no libnvrtc in the wheels, on the loader's path or in the toolkit")
+
+
+def main() -> dict[str, object]:
+    try:
+        nvrtc = load(sys.argv[1])
+    except OSError as error:
+        return {"state": "absent" if isinstance(error, FileNotFoundError) else "failed", "detail": str(error)}
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    nvrtc.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    with open("/proc/self/maps") as maps:
+        path = next((line.split(None, 5)[5].strip() for line in maps if "/libnvrtc.so" in line), "")
+    archs = supported_archs(nvrtc)
+    answer = {"state": "ok", "path": path, "version": f"{major.value}.{minor.value}", "archs": archs}
+    try:
+        compile_kernel(nvrtc, 'extern "C" __global__ void k(float* x) { *x = sinf(*x); }', max(archs, default=70))
+    except CompileError as error:
+        answer.update(state="failed", detail=str(error))
+    return answer
+
+
+if __name__ == "__main__":
+    print("\ngpudoctor:" + json.dumps(main()), flush=True)

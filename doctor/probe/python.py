@@ -1,0 +1,84 @@
+"""A Python environment's CUDA packages, read from their files, and the NVRTC that it would load."""
+
+import glob
+import os
+import re
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpudoctor import archs, flags
+from gpudoctor.errors import UsageError
+from gpudoctor.facts import Nvrtc, Python
+from gpudoctor.options import Named
+from gpudoctor.probe.child import ask_child
+from gpudoctor.probe.failure import failure
+from gpudoctor.records import from_data
+from gpudoctor.text import read_if_present
+from gpudoctor.workspace import Workspace
+
+_NVRTC_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
+
+
+def probe_python(named: Named | None, workspace: Workspace) -> tuple[Python, list[str]]:
+    """The environment, and the folders that it imports from."""
+    if not named:
+        folders = [folder for folder in sys.path if folder]
+        return _read_packages(Python("ok", path=sys.executable), folders), folders
+    path = workspace.which(os.path.join(named.value, "bin", "python") if os.path.isdir(named.value) else named.value)
+    if not path:
+        raise UsageError(f"{named.source} names '{named.value}', which is not a Python interpreter or environment")
+    answer, result = ask_child([path], "path_child.py", [], workspace)
+    if answer is None:
+        return Python(*failure(path, result), path=path, named=True), []
+    return _read_packages(Python("ok", path=path, named=True), answer["path"]), answer["path"]
+
+
+def _read_packages(python: Python, folders: Sequence[str]) -> Python:
+    for folder in filter(os.path.isdir, folders):
+        names = glob.glob("cupy*.dist-info", root_dir=folder)
+        found = (re.fullmatch(r"(cupy(?:[_-](?:cuda|rocm)\w+)?)-(.+)\.dist-info", name) for name in sorted(names))
+        if not python.cupy:
+            python = replace(python, cupy={match[1].replace("_", "-"): match[2] for match in found if match})
+        if not python.torch and (versions := read_if_present(os.path.join(folder, "torch", "version.py"))):
+            python = _with_torch(python, versions, read_if_present(f"{folder}/torch/include/ATen/cuda/CUDAConfig.h"))
+    return python
+
+
+def _with_torch(python: Python, version_file: str, build_config: str) -> Python:
+    values = dict(re.findall(r"""(?m)^(__version__|cuda)\b[^=\n]*= *['"]([^'"]+)""", version_file))
+    built_for = flags.arch_words([f"-gencode={code}" for code in re.findall(r"arch=\w+,code=\w+", build_config)])
+    return replace(
+        python,
+        torch=values.get("__version__", ""),
+        torch_cuda=values.get("cuda", ""),
+        torch_archs=archs.parse_list(built_for) if built_for else (),
+    )
+
+
+def probe_nvrtc(python: Python, folders: Sequence[str], toolkit_root: str, workspace: Workspace) -> Nvrtc:
+    if python.state != "ok":
+        return Nvrtc()
+    variables = [workspace.environ.get(name, "") for name in _NVRTC_VARIABLES]
+    key = ["nvrtc", python.path, list(folders), toolkit_root, variables]
+    if entry := workspace.cache.get(key):
+        return from_data(Nvrtc, entry.value, "NVRTC")
+    started = time.time_ns()
+    answer, result = ask_child([python.path], "nvrtc_child.py", [toolkit_root], workspace)
+    if answer is None:
+        return Nvrtc(*failure("loading NVRTC", result))
+    nvrtc = from_data(Nvrtc, answer, "NVRTC")
+    if nvrtc.state != "failed":
+        workspace.cache.put(key, answer, _nvrtc_inputs(nvrtc, folders, [toolkit_root, *variables]), started)
+    return nvrtc
+
+
+def _nvrtc_inputs(nvrtc: Nvrtc, folders: Sequence[str], roots: Sequence[str]) -> list[str]:
+    """Every place where another NVRTC could appear, and the files of the one that was found."""
+    places = [*folders, *(os.path.join(folder, "nvidia") for folder in folders), os.path.dirname(nvrtc.path)]
+    places += [path for folder in folders for path in glob.glob(os.path.join(glob.escape(folder), "nvidia/*/lib"))]
+    for root in filter(None, os.pathsep.join(roots).split(os.pathsep)):
+        places += [root, os.path.join(root, "lib"), os.path.join(root, "lib64")]
+    libraries = [path for place in places if place for path in glob.glob(f"{glob.escape(place)}/libnvrtc*")]
+    return ["/etc/ld.so.cache", os.path.join(os.path.dirname(__file__), "nvrtc_child.py"), *places, *libraries]

@@ -1,0 +1,142 @@
+"""nvcc and its toolkit. Limits are read from the installed files, so a new toolkit needs no change here."""
+
+import glob
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpudoctor.facts import Toolkit
+from gpudoctor.flags import refuse_shell_path
+from gpudoctor.options import Named
+from gpudoctor.probe.failure import failure
+from gpudoctor.probe.find_nvcc import choose_nvcc, parse_nvcc_version, selectors
+from gpudoctor.probe.fingerprint import fingerprint
+from gpudoctor.text import read_if_present
+from gpudoctor.versions import numbers
+from gpudoctor.workspace import Workspace
+
+_STEPS = ("cicc", "ptxas", "cudafe++", "fatbinary", "nvlink")
+
+
+class DryRun(NamedTuple):
+    """What nvcc says it would do."""
+
+    variables: dict[str, str]
+    commands: list[list[str]]
+
+    @property
+    def host(self) -> str:
+        return next((command[0] for command in self.commands if "-E" in command), "")
+
+    def folders(self, variable: str, flag: str) -> list[str]:
+        words = _words(self.variables.get(variable, ""))
+        return [os.path.normpath(word[2:]) for word in words if word.startswith(flag)]
+
+
+def probe_toolkit(named: Named | None, ccbin: Sequence[str], workspace: Workspace) -> tuple[Toolkit, DryRun]:
+    nothing = DryRun({}, [])
+    chosen = choose_nvcc(named, workspace)
+    if chosen is None:
+        detail = "no nvcc in CUDACXX, on PATH, under CUDA_HOME, CUDA_PATH or /usr/local/cuda, or in NVIDIA's wheels"
+        return Toolkit("absent", detail, selectors=selectors("", "", workspace)), nothing
+    path = chosen.value
+    toolkit = Toolkit(path=path, found_by=chosen.source)
+    if not workspace.which(path):
+        problem = "is not a program" if os.path.exists(path) else "does not exist"
+        return replace(toolkit, state="absent", detail=f"{chosen.source} names '{path}', which {problem}"), nothing
+    refuse_shell_path(path, "nvcc")
+    result = workspace.run([path, "--version"])
+    version = parse_nvcc_version(result.output)
+    if not (result.ok and version):
+        state, detail = failure(path, result)
+        return replace(toolkit, state=state, detail=detail), nothing
+    usage = workspace.run([path, "--help"]).output
+    # A dry run reads no source. If it fails, the host probe or a trial says why.
+    dry_run = parse_dry_run(workspace.run([path, *ccbin, "--dryrun", "-c", "probe.cu"]).output)
+    return _describe(replace(toolkit, state="ok", version=version), usage, dry_run, workspace), dry_run
+
+
+def _describe(toolkit: Toolkit, usage: str, dry_run: DryRun, workspace: Workspace) -> Toolkit:
+    here = os.path.normpath(dry_run.variables.get("_HERE_") or os.path.dirname(toolkit.path))
+    root = os.path.dirname(here)
+    # Debian's nvcc names no include folder: its headers are the system's.
+    folders = [*dry_run.folders("INCLUDES", "-I"), os.path.join(root, "include")]
+    folders += [*glob.glob(os.path.join(glob.escape(root), "targets/*/include")), "/usr/include"]
+    include = next((folder for folder in folders if os.path.exists(os.path.join(folder, "cuda_runtime.h"))), "")
+    search = os.pathsep.join([dry_run.variables.get("CICC_PATH", here), dry_run.variables.get("PATH", here)])
+    steps = {name: path for name in _STEPS if (path := workspace.which(name, search))}
+    max_gcc, max_clang = parse_host_limits(read_if_present(os.path.join(include, "crt", "host_config.h")))
+    programs = [toolkit.path, os.path.join(here, "nvcc"), os.path.join(here, "nvcc.profile"), *steps.values()]
+    programs += glob.glob(os.path.join(glob.escape(dry_run.variables.get("NVVMIR_LIBRARY_DIR", here)), "*.bc"))
+    settings = [f"{name}={value}" for name, value in dry_run.variables.items() if name != "PATH"]
+    commands = [word for command in dry_run.commands for word in command if str(workspace.scratch) not in word]
+    return replace(
+        toolkit,
+        root=root,
+        include=include,
+        unsearched_lib=_unsearched_lib(root, dry_run),
+        archs=tuple(sorted(set(re.findall(r"'sm_([0-9]{2,3}[af]?)'", usage)), key=lambda name: (numbers(name), name))),
+        standards=tuple(sorted({int(year) for year in re.findall(r"'c\+\+([0-9]{2})'", usage)})),
+        max_gcc=max_gcc,
+        max_clang=max_clang,
+        parts=_part_versions(root, include, steps.get("ptxas"), workspace),
+        selectors=selectors(toolkit.path, toolkit.version, workspace),
+        fingerprint=fingerprint(workspace, [toolkit.version, *settings, *_stable(commands)], programs),
+    )
+
+
+def parse_dry_run(output: str) -> DryRun:
+    dry_run = DryRun({}, [])
+    for line in re.findall(r"(?m)^#\$ (.*)$", output):
+        if assignment := re.fullmatch(r"(\w+)=(.*)", line):
+            dry_run.variables[assignment[1]] = assignment[2].strip()
+        elif words := _words(line):
+            dry_run.commands.append(words)
+    return dry_run
+
+
+def parse_host_limits(header: str) -> tuple[int | None, int | None]:
+    """The newest gcc and clang. The conditions count, not the messages, and the last one is the general one."""
+
+    def ceiling(macro: str, message: str) -> int | None:
+        found = re.findall(rf"#if[^\n]*?{macro}\s*(>=?)\s*([0-9]+)[^\n]*\s+#error -- unsupported {message}", header)
+        return int(found[-1][1]) - (found[-1][0] == ">=") if found else None
+
+    return ceiling("__GNUC__", "GNU version"), ceiling("__clang_major__", "clang version")
+
+
+def _part_versions(root: str, include: str, ptxas: str | None, workspace: Workspace) -> dict[str, str]:
+    parts = {}
+    if ptxas and (version := parse_nvcc_version(workspace.run([ptxas, "--version"]).output)):
+        parts["ptxas"] = version
+    header = read_if_present(os.path.join(include, "cuda_runtime_api.h")) if include else ""
+    if match := re.search(r"#define CUDART_VERSION\s+([0-9]+)", header):
+        parts["runtime headers"] = f"{int(match[1]) // 1000}.{int(match[1]) % 1000 // 10}"
+    if os.path.basename(os.path.dirname(root)) == "nvidia":
+        for path in sorted(glob.glob(os.path.join(glob.escape(root), "..", "..", "nvidia_*.dist-info"))):
+            if wheel := re.fullmatch(r"(nvidia_(?:nvvm|cuda_crt))-(.*)\.dist-info", os.path.basename(path)):
+                parts[wheel[1].replace("_", "-")] = wheel[2]
+    return parts
+
+
+def _unsearched_lib(root: str, dry_run: DryRun) -> str:
+    def has_runtime(folder: str) -> bool:
+        return os.path.exists(os.path.join(folder, "libcudadevrt.a"))
+
+    searched, own = dry_run.folders("LIBRARIES", "-L"), os.path.join(root, "lib")
+    return own if searched and has_runtime(own) and not any(map(has_runtime, searched)) else ""
+
+
+def _stable(words: list[str]) -> list[str]:
+    return [word for word in words if "tmpxft_" not in word]
+
+
+def _words(line: str) -> list[str]:
+    """Split one of nvcc's shell commands; shlex alone would take longer than the dry run."""
+    try:
+        return [shlex.split(word)[0] if '"' in word else word for word in re.findall(r'(?:[^\s"]|"[^"]*")+', line)]
+    except (ValueError, IndexError):
+        return []

@@ -1,0 +1,1 @@
+"""Reporters: results as text. Each output format is one module."""

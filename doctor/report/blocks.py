@@ -1,0 +1,34 @@
+"""The parts of a report for people, before a format gives them a look."""
+
+from typing import Literal, NamedTuple
+
+Tone = Literal["good", "warning", "error", "info", "plain", "quiet"]
+
+
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+class Table(NamedTuple):
+    header: tuple[str, ...]
+    rows: list[tuple[Tone, tuple[str, ...]]]
+    # Each row starts with a sign for its tone.
+    marked: bool = False
+
+
+class Entry(NamedTuple):
+    """A headline with labelled details, such as a finding."""
+
+    label: str
+    headline: str
+    tone: Tone
+    details: list[tuple[str, str]]
+    code: str = ""
+
+
+class Gap(NamedTuple):
+    pass
+
+
+Block = Line | Table | Entry | Gap

@@ -1,0 +1,1 @@
+"""One module per `env --format`, with `render(report, variables) -> str`. On an error, `variables` is None."""

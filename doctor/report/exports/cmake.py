@@ -1,0 +1,40 @@
+"""For `cmake -C FILE`. FORCE makes the plan hold in a build folder that is reused."""
+
+import re
+import shlex
+from collections.abc import Mapping
+
+
+from gpudoctor.plan.configure import LEVELS
+from gpudoctor.plan.environment import cuda_flags_variable
+from gpudoctor.results import Report
+
+
+def render(report: Report, variables: Mapping[str, str] | None) -> str:
+    plan = report.plan
+    if variables is None or plan is None:
+        return 'message(FATAL_ERROR "gpudoctor: no usable plan; run gpudoctor check")'
+    # The environment does not last until the build, so the library folder becomes a flag.
+    cuda_flags = (*cuda_flags_variable(plan, report.facts), *[f"-L{plan.library_path}"] * bool(plan.library_path))
+    # A project's own set(CMAKE_BUILD_TYPE Release) beats the cache, so Release's flags follow the plan too.
+    level = " ".join(reversed(LEVELS[plan.build_type]))
+    entries = {
+        "CMAKE_BUILD_TYPE": plan.build_type,
+        "CMAKE_CUDA_COMPILER": plan.nvcc,
+        "CMAKE_CUDA_HOST_COMPILER": plan.host_compiler,
+        "CMAKE_CXX_COMPILER": plan.cxx,
+        "CMAKE_CUDA_ARCHITECTURES": ";".join(plan.archs),
+        "CMAKE_CUDA_FLAGS": shlex.join(cuda_flags),
+        "CMAKE_CXX_FLAGS": shlex.join(plan.cxx_flags),
+        "CMAKE_CUDA_FLAGS_RELEASE": level,
+        "CMAKE_CXX_FLAGS_RELEASE": level,
+    }
+    return "\n".join(
+        f'set({name} {_quote(value)} CACHE {"FILEPATH" if name.endswith("COMPILER") else "STRING"} "gpudoctor" FORCE)'
+        for name, value in entries.items()
+        if value
+    )
+
+
+def _quote(value: str) -> str:
+    return '"' + re.sub(r'[\\"$@]', r"\\\g<0>", value).replace("\n", "\\n") + '"'

@@ -1,0 +1,13 @@
+"""For `eval "$(gpudoctor env)"`."""
+
+import shlex
+from collections.abc import Mapping
+
+from gpudoctor.results import Report
+
+
+def render(report: Report, variables: Mapping[str, str] | None) -> str:
+    if variables is None:
+        # eval does not see our exit code, so the text itself has to fail.
+        return "echo 'gpudoctor: no usable plan; run gpudoctor check' >&2; false"
+    return "\n".join(f"export {name}={shlex.quote(value)};" for name, value in variables.items())

@@ -1,0 +1,70 @@
+"""Markdown for a bug report, with home folders and this host's name hidden."""
+
+import os
+import re
+import socket
+from collections.abc import Callable, Iterator
+
+from gpudoctor import __version__
+from gpudoctor.report.blocks import Block, Entry, Line, Table
+from gpudoctor.report.outline import outline
+from gpudoctor.results import Reference, Report, Result
+from gpudoctor.text import printable
+
+_STATUS = {"good": "ok", "warning": "warning", "error": "error"}
+
+
+def render(result: Result, verbose: bool) -> str:
+    blocks = outline(result, verbose=True)
+    if isinstance(result, Report):
+        blocks.insert(0, Line(f"gpudoctor {__version__}"))
+        if variables := result.facts.environment:
+            blocks.insert(2, Table(("Variable", "Value"), [("plain", pair) for pair in variables.items()]))
+    hide = (lambda text: text) if isinstance(result, Reference) else _hide_private
+    return "\n\n".join(filter(None, ("\n".join(_lines(block, hide)) for block in blocks)))
+
+
+def _hide_private(text: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    homes = [re.escape(home)] * (len(home) > 1) + [
+        r"(?:/var)?/home/[^/\s:;'\"]+",
+        r"/(?:mnt/\w/)?Users/[^/\s:;'\"]+",
+        "/root",
+    ]
+    text = re.sub(rf"(?:(?<![\w.])|(?<=-[IL]))(?:{'|'.join(homes)})(?![\w.-])", "~", text)
+    host = socket.gethostname()
+    # A host called `cuda` or `gpu` must not take the word with it.
+    names = [
+        name for name in (host, host.partition(".")[0]) if name.lower() not in ("", "cuda", "gpu", "host", "linux")
+    ]
+    return re.sub(rf"(?<![\w-])(?:{'|'.join(map(re.escape, names))})(?![\w-])", "HOST", text) if names else text
+
+
+def _escape(text: str) -> str:
+    """Keep `code` as code, and everything else as plain text."""
+    parts = re.split(r"(`[^`|]+`)", printable(text).replace("\n", " "))
+    special = r"[\\`*<\[\]|&~$@]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#>+]"
+    return "".join(part if index % 2 else re.sub(special, r"\\\g<0>", part) for index, part in enumerate(parts))
+
+
+def _lines(block: Block, hide: Callable[[str], str]) -> Iterator[str]:
+    def show(text: str) -> str:
+        return _escape(hide(text))
+
+    if isinstance(block, Line):
+        yield show(block.text) if block.tone in ("plain", "quiet") else f"**{show(block.text)}**"
+    elif isinstance(block, Table):
+        header = ("",) * block.marked + (block.header or ("",) * len(block.rows[0][1]))
+        rows = [(_STATUS.get(tone, "-"),) * block.marked + cells for tone, cells in block.rows]
+        for cells in (header, ("---",) * len(header), *rows):
+            yield f"| {' | '.join(map(show, cells))} |"
+    elif isinstance(block, Entry):
+        yield f"### `{block.label}` {show(block.headline)}\n"
+        yield from (f"- {label}: {show(text)}" for label, text in block.details)
+        if block.code:
+            yield from (
+                "",
+                "<!-- end of list -->",
+                "",
+                *(f"    {line}" for line in printable(hide(block.code)).splitlines()),
+            )

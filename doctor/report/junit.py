@@ -1,0 +1,30 @@
+"""Test results as JUnit XML, for CI systems."""
+
+from xml.etree import ElementTree
+
+from gpudoctor.results import CaseResult, Report
+from gpudoctor.text import printable
+
+_TAGS = {"failed": "failure", "crashed": "error", "skipped": "skipped"}
+
+
+def render(report: Report) -> bytes:
+    # An error that stops the run before any test must not read as an empty success.
+    stopped = [
+        CaseResult(finding.id, "check", "cpu", "crashed", "\n".join((finding.title, *finding.evidence)))
+        for finding in report.findings
+        if finding.severity == "error"
+    ]
+    cases = [*stopped, *(report.cases or ())]
+    counts = {"failures": "failed", "errors": "crashed", "skipped": "skipped"}
+    totals = {name: str(sum(case.status == status for case in cases)) for name, status in counts.items()}
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", totals, name="gpudoctor", tests=str(len(cases)))
+    for case in cases:
+        element = ElementTree.SubElement(suite, "testcase", classname=printable(case.operator), name=printable(case.id))
+        if case.status in _TAGS:
+            detail = printable(case.detail)
+            outcome = ElementTree.SubElement(element, _TAGS[case.status], message=detail.partition("\n")[0])
+            outcome.text = f"{detail}\n{printable(case.replay)}".strip()
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))

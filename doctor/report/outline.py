@@ -1,0 +1,190 @@
+"""What each command says to people, and in which order. The verdict is last, where the eye lands."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
+from gpudoctor.report.machine_rows import machine_table
+from gpudoctor.results import (
+    CaseResult,
+    Diagnosis,
+    Difference,
+    Explanation,
+    Finding,
+    Plan,
+    Reference,
+    Report,
+    Result,
+    Status,
+)
+
+_MOST_FAILURES = 20
+# The rows above the findings already say these.
+_SHOWN_IN_ROWS = ("driver-missing", "nvrtc-missing")
+_VERDICTS = {
+    "compiler-bug": "likely a compiler bug",
+    "undefined-behaviour": "undefined behaviour in the program",
+    "flag-semantics": "a flag changes what the program means",
+    "unknown": "unknown",
+}
+
+
+def outline(result: Result, verbose: bool) -> list[Block]:
+    if isinstance(result, Report):
+        return list(_report(result, verbose))
+    if isinstance(result, Explanation):
+        return list(_explanation(result))
+    if isinstance(result, Difference):
+        return list(_difference(result))
+    if isinstance(result, Diagnosis):
+        return list(_diagnosis(result))
+    return list(_reference(result))
+
+
+def _finding(finding: Finding, verbose: bool) -> Entry:
+    details = [("seen", line) for line in finding.evidence]
+    details += [("why", finding.cause)] * bool(finding.cause and verbose)
+    details += [("fix", "verified: " * remedy.verified + remedy.text) for remedy in finding.remedies]
+    details += [("source", source) for source in finding.sources if verbose]
+    code = "\n".join(remedy.snippet for remedy in finding.remedies if remedy.snippet)
+    return Entry(f"{finding.severity}[{finding.id}]", finding.title, finding.severity, details, code)
+
+
+def _report(report: Report, verbose: bool) -> Iterator[Block]:
+    yield machine_table(report)
+    quiet = [finding for finding in report.findings if finding.severity == "info" and not verbose]
+    for finding in report.findings:
+        if finding not in quiet:
+            yield from (Gap(), _finding(finding, verbose))
+    yield Gap()
+    for finding in quiet:
+        if not finding.exposure and finding.id not in _SHOWN_IN_ROWS:
+            yield Line(f"info[{finding.id}]: {finding.title}", "quiet")
+    if exposures := [finding.id for finding in quiet if finding.exposure]:
+        yield Line(f"Exposed to rare optimiser bugs (-v explains): {', '.join(exposures)}", "quiet")
+    yield from (Line(note, "quiet") for note in report.notes)
+    yield from (Line(f"{rule} fired, and is waived: {reason}", "quiet") for rule, reason in report.waived.items())
+    if report.cases:
+        yield from _cases(report.cases, verbose)
+    yield from _verdict(report, verbose)
+
+
+def _verdict(report: Report, verbose: bool) -> Iterator[Block]:
+    plan = report.plan
+    if plan:
+        yield from _plan(report, plan, verbose)
+    errors = [finding for finding in report.findings if finding.severity == "error"]
+    if refusals := [finding.id for finding in errors if finding.forbids_release]:
+        yield Line(f"Release is refused, by {', '.join(refusals)}", "error")
+    elif errors:
+        yield Line(f"Not usable: {', '.join(finding.id for finding in errors)}", "error")
+    elif not plan:
+        yield Line("Not usable: there is no plan without nvcc and a host compiler", "error")
+    elif not report.ok and not any(case.bad for case in report.cases or ()):
+        yield Line("Failed on a warning, as --fail-on asks", "error")
+    if report.cases:
+        yield Line(f"Tests: {_tally(report.cases)}", _tone(report.cases))
+
+
+def _plan(report: Report, plan: Plan, verbose: bool) -> Iterator[Block]:
+    request = report.facts.request
+    if verbose:
+        rows = {"nvcc": plan.nvcc, "host compiler": plan.host_compiler}
+        rows |= {"CUDA flags": plan.nvcc and shlex.join(plan.cuda_flags), "C++ flags": shlex.join(plan.cxx_flags)}
+        yield Table((), [("plain", (name, value)) for name, value in rows.items() if value])
+    if plan.archs:
+        origin = (
+            f"from {request.archs_from}" if request.archs else "for the GPU" if report.facts.gpus else "the default"
+        )
+        cures = shlex.join(plan.host_cures + plan.nvcc_cures)
+        yield Line(f"Architectures: {' '.join(plan.archs)} ({origin})" + f"; added flags: {cures}" * bool(cures))
+    if (plan.forced_by or plan.fixed) and report.cases is None:
+        yield Line("`check` only reports: `gpudoctor run -- BUILD` or `gpudoctor env` applies the plan.", "quiet")
+    why = f", forced by {', '.join(plan.forced_by)}" if plan.forced_by else ""
+    why += f", with a fix for {', '.join(plan.fixed)}" if plan.fixed else ""
+    device = " (device code too: -G)" if plan.device_debug else ""
+    yield Line(f"Build type: {plan.build_type}{device}{why}", "warning" if plan.forced_by else "good")
+
+
+def _tally(cases: Sequence[CaseResult]) -> str:
+    counts = Counter(case.status for case in cases)
+    statuses: tuple[Status, ...] = ("passed", "failed", "crashed", "skipped")
+    return ", ".join(f"{counts[status]} {status}" for status in statuses if counts[status]) or "-"
+
+
+def _tone(cases: Sequence[CaseResult]) -> Tone:
+    return (
+        "error" if any(case.bad for case in cases) else "good" if any(c.status == "passed" for c in cases) else "info"
+    )
+
+
+def _cases(cases: Sequence[CaseResult], verbose: bool) -> Iterator[Block]:
+    rows = []
+    for operator in dict.fromkeys(case.operator for case in cases):
+        own = [case for case in cases if case.operator == operator]
+        columns = (_tally([case for case in own if case.place == place]) for place in ("cpu", "gpu"))
+        rows.append((_tone(own), (operator, *columns)))
+    yield from (Gap(), Table(("Operator", "CPU", "GPU"), rows, marked=True), Gap())
+    reasons = Counter(case.detail for case in cases if case.status == "skipped")
+    yield from (Line(f"{count} skipped: {reason}", "quiet") for reason, count in reasons.items())
+    # One fault, such as a compile error, is shown once however many cases it takes with it.
+    failures: dict[tuple[str, str], list[CaseResult]] = {}
+    for case in cases:
+        if case.bad:
+            failures.setdefault((case.operator, case.detail), []).append(case)
+    for first, *others in list(failures.values())[: None if verbose else _MOST_FAILURES]:
+        details = [("seen", line) for line in first.detail.splitlines()] + [("replay", first.replay)]
+        yield from (Entry(first.status, first.id + f", and {len(others)} more" * bool(others), "error", details), Gap())
+    if not verbose and len(failures) > _MOST_FAILURES:
+        yield Line(f"{len(failures) - _MOST_FAILURES} more failures: -v shows them all", "quiet")
+
+
+def _explanation(explanation: Explanation) -> Iterator[Block]:
+    for finding in explanation.findings:
+        yield from (_finding(finding, verbose=True), Gap())
+    if explanation.findings:
+        yield Line(f"Root cause: {explanation.findings[0].id}", "error")
+    else:
+        yield Line("No known toolchain fault is in this log. If the build failed, look to the code first.", "good")
+
+
+def _difference(difference: Difference) -> Iterator[Block]:
+    titles = {"cause": "Possible causes", "finding": "Findings", "plan": "Plan", "other": "Locations"}
+    for kind, title in titles.items():
+        changes = [change for change in difference.differences if change.kind == kind]
+        rows: list[tuple[Tone, tuple[str, ...]]] = [
+            ("plain", (change.key, *("-" if side is None else side or "''" for side in (change.a, change.b))))
+            for change in changes
+        ]
+        if rows:
+            yield from (Table((title, difference.a, difference.b), rows), Gap())
+    count = len(difference.differences)
+    yield Line(f"Differences: {count}", "warning") if count else Line("The reports agree.", "good")
+
+
+def _diagnosis(diagnosis: Diagnosis) -> Iterator[Block]:
+    details = [("seen", line) for line in diagnosis.evidence]
+    if diagnosis.outcome != "reproduced":
+        yield Entry(diagnosis.outcome, diagnosis.summary, "error", details)
+        return
+    details = [("side", f"{diagnosis.side}, from {diagnosis.level} up"), *details, ("builds", str(diagnosis.builds))]
+    yield from (Entry("reproduced", diagnosis.summary, "info", details), Gap())
+    if diagnosis.rule:
+        yield from (Entry("rule", "for gpudoctor.toml", "info", [], diagnosis.rule), Gap())
+    steps = [f"add {shlex.join(diagnosis.cure)}"] * bool(diagnosis.cure)
+    steps += [f"remove {shlex.join(diagnosis.remove)}"] * bool(diagnosis.remove)
+    yield Line(
+        f"Cure: {' and '.join(steps)} (verified)" if steps else "Cure: no flag cures it", "good" if steps else "warning"
+    )
+    yield Line(f"Verdict: {diagnosis.verdict} ({_VERDICTS[diagnosis.verdict]})".replace(" (unknown)", ""), "warning")
+
+
+def _reference(reference: Reference) -> Iterator[Block]:
+    if not reference.detailed:
+        yield Table(("Rule", "Severity", "Problem"), [("plain", (p.id, p.severity, p.title)) for p in reference.rules])
+        return
+    for page in reference.rules:
+        details = [("why", page.cause)] * bool(page.cause) + [("when", line) for line in page.fires]
+        details += [("fix", line) for line in page.remedies] + [("source", source) for source in page.sources]
+        yield from (Entry(f"{page.severity}[{page.id}]", page.title, page.severity, details), Gap())

@@ -1,0 +1,16 @@
+"""Finding an output format by its module's name."""
+
+import importlib
+import os
+from types import ModuleType
+from typing import Literal
+
+from gpudoctor.errors import unknown
+
+
+def load(group: Literal["formats", "exports"], name: str) -> ModuleType:
+    files = os.listdir(os.path.join(os.path.dirname(__file__), group))
+    names = [file[:-3] for file in files if file.endswith(".py") and not file.startswith("_")]
+    if name.lower() not in names:
+        raise unknown("format", name, names)
+    return importlib.import_module(f"gpudoctor.report.{group}.{name.lower()}")

@@ -1,0 +1,1 @@
+"""Rules: pure tests on facts, which give findings."""

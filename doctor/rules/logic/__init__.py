@@ -1,0 +1,21 @@
+"""The rules that need logic. A rule names one of these functions in its `check` key."""
+
+from collections.abc import Callable, Iterator
+
+from gpudoctor.facts import Facts
+from gpudoctor.options import Options
+from gpudoctor.rules.hit import Hit
+from gpudoctor.rules.logic import architectures, driver, python, tools
+
+
+def raised_elsewhere(facts: Facts, options: Options) -> Iterator[Hit]:
+    """For rules that a trial's or the operator suite's outcome raises directly."""
+    return iter(())
+
+
+CHECKS: dict[str, Callable[[Facts, Options], Iterator[Hit]]] = {
+    name: function
+    for module in (architectures, driver, python, tools)
+    for name, function in vars(module).items()
+    if getattr(function, "__module__", None) == module.__name__ and not name.startswith("_")
+} | {"raised_elsewhere": raised_elsewhere}

@@ -1,0 +1,1 @@
+"""Trials: small real programs, built and run with the user's toolchain."""

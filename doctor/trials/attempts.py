@@ -1,0 +1,65 @@
+"""Trying remedies: a rule's cure flags, and the other installed compilers."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpudoctor.facts import Attempt, Facts, Host
+from gpudoctor.options import Options
+from gpudoctor.probe.host import other_compilers
+from gpudoctor.rules.book import Rule, RuleBook
+from gpudoctor.rules.conditions import fill
+from gpudoctor.rules.fire import fire
+from gpudoctor.rules.remedies import describe_attempt, is_verified, with_attempt
+from gpudoctor.rules.view import view_of
+from gpudoctor.trials.schedule import run_trials
+from gpudoctor.workspace import Workspace
+
+_MOST_COMPILERS = 4
+
+
+def try_remedies(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> tuple[Attempt, ...]:
+    """For each fault, the attempts up to the first cure that works, and up to the first compiler that does."""
+    if facts.host.state in ("assumed", "timeout"):
+        return ()
+    fired = fire(facts, options, book)
+
+    @functools.cache
+    def compilers() -> list[Host]:
+        return other_compilers(facts.host, facts.toolkit, facts.request, workspace)
+
+    def tried(candidates: list[Attempt]) -> Iterator[Attempt]:
+        for candidate in candidates:
+            workspace.progress(f"Trying a remedy: {describe_attempt(candidate)}")
+            failed = fired[candidate.rule].trials
+            # A cure for one header can break another, so all nvcc trials are rerun if one failed.
+            through_nvcc = any(book.trials[name].uses_nvcc for name in failed)
+            trials = [
+                t for t in book.trials.values() if candidate.host or t.id in failed or (through_nvcc and t.uses_nvcc)
+            ]
+            outcomes = run_trials(trials, with_attempt(facts, candidate), options, book, workspace)
+            yield (attempt := replace(candidate, outcomes=outcomes))
+            if is_verified(attempt, facts, fired, options, book):
+                return
+
+    attempts: list[Attempt] = []
+    for name, hit in fired.items():
+        rule = book.rules[name]
+        if name in options.waivers or hit.severity == "info":
+            continue
+        if hit.trials:
+            attempts += tried(list(_cures(rule, facts)))
+        # Another compiler is proven only if it meets the real nvcc.
+        if rule.other_compiler and (facts.toolkit.state == "ok" or options.cpu_only) and "glibc" not in facts.assumed:
+            swaps = [Attempt(name, host=host) for host in compilers()]
+            hopeful = [swap for swap in swaps if name not in fire(with_attempt(facts, swap), options, book)]
+            attempts += tried(hopeful[:_MOST_COMPILERS])
+    return tuple(attempts)
+
+
+def _cures(rule: Rule, facts: Facts) -> Iterator[Attempt]:
+    view = view_of(facts)
+    for cure in rule.cure:
+        nvcc_flags = [fill(flag, view) for flag in cure.nvcc_flags]
+        if None not in nvcc_flags:
+            yield Attempt(rule.id, cure.host_flags, tuple(filter(None, nvcc_flags)))

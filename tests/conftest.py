@@ -1,0 +1,31 @@
+import os
+import sys
+
+import pytest
+
+from gpudoctor.probe.system import RECORDED_VARIABLES
+from support import HAS_GPU
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.keywords and item.get_closest_marker("gpu") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    """No setting of the developer's reaches a test, and all tests share one cache, as runs side by side do."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in {*RECORDED_VARIABLES, "MAKEFLAGS", "MAKELEVEL", "CFLAGS"} - {"LD_LIBRARY_PATH"}:
+            patch.delenv(name, raising=False)
+        patch.setenv("XDG_CACHE_HOME", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
+        # Last, so that the environment's cmake and hadolint serve only where the machine has none.
+        patch.setenv("PATH", os.pathsep.join([os.environ["PATH"], os.path.dirname(sys.executable)]))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,77 @@
+"""Running gpudoctor as a user does."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+PROGRAMS = REPOSITORY / "tests" / "programs"
+GPUDOCTOR = [sys.executable, "-m", "gpudoctor"]
+
+
+class Run:
+    def __init__(self, completed):
+        self.code, self.out, self.err = completed.returncode, completed.stdout, completed.stderr
+        assert "Traceback" not in self.err, self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def plan(self):
+        return self.json["plan"]
+
+    def ids(self, *severities):
+        return [f["id"] for f in self.json["findings"] if not severities or f["severity"] in severities]
+
+    @property
+    def problems(self):
+        return self.ids("error", "warning")
+
+    def finding(self, rule_id):
+        return next(finding for finding in self.json["findings"] if finding["id"] == rule_id)
+
+    def __repr__(self):
+        return f"exit {self.code}\n{self.out[-6000:]}\n{self.err[-3000:]}"
+
+
+def environment(**changes):
+    """This process's environment with changes; None removes a variable."""
+    return {name: str(value) for name, value in {**os.environ, **changes}.items() if value is not None}
+
+
+def gpudoctor(*arguments, env=None, **options):
+    command = [*GPUDOCTOR, *map(str, arguments)]
+    return Run(subprocess.run(command, env=environment(**env or {}), capture_output=True, text=True, **options))
+
+
+def as_json(command, *arguments, **options):
+    return gpudoctor(command, "--format", "json", *arguments, **options)
+
+
+def script(path, body):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def first_on_path(*folders):
+    return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+
+
+def _output(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout if shutil.which(command[0]) else ""
+
+
+HAS_GPU = "GPU 0" in _output("nvidia-smi", "-L")
+MISCOMPILES = _output("g++", "-dumpfullversion").startswith("12.2.")
+needs_gpu = pytest.mark.gpu
+needs_gcc_12_2 = pytest.mark.skipif(not MISCOMPILES, reason="needs gcc 12.2, which miscompiles the store-merging trial")
+needs_no_gpu = pytest.mark.skipif(HAS_GPU, reason="is about machines with no GPU")
