@@ -30,12 +30,10 @@ static bool launch(int device) {
 }
 
 int main(int count, char** arguments) {
-  std::vector<int> devices;
+  std::vector<int> devices(count - 1);
   // Not atoi, which ties the program to the glibc of its headers.
-  for (int i = 1; i < count; ++i) {
-    devices.push_back(0);
-    for (const char* digit = arguments[i]; *digit; ++digit) devices.back() = devices.back() * 10 + (*digit - '0');
-  }
+  for (int i = 1; i < count; ++i)
+    for (const char* digit = arguments[i]; *digit; ++digit) devices[i - 1] = devices[i - 1] * 10 + (*digit - '0');
 #if __cplusplus >= 201103L
   std::function<bool(int)> run = launch;
 #else

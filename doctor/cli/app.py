@@ -105,7 +105,7 @@ def test(
     if list_only:
         _finish(printable("\n".join(selection.ids())), ok=True)
     with project.workspace() as workspace:
-        report = run_suite(selection, options, project.book, workspace, project.flags)
+        report = run_suite(selection, options, project.book, workspace, project.flags, build_only=build_only)
     emit(reporter.render(report, verbose))
     if junit:
         junit.write_bytes(junit_xml.render(report))

@@ -41,6 +41,8 @@ def _read_packages(python: Python, folders: Sequence[str]) -> Python:
         found = (re.fullmatch(r"(cupy(?:[_-](?:cuda|rocm)\w+)?)-(.+)\.dist-info", name) for name in sorted(names))
         if not python.cupy:
             python = replace(python, cupy={match[1].replace("_", "-"): match[2] for match in found if match})
+        if not python.cupy and os.path.isfile(os.path.join(folder, "cupy", "__init__.py")):
+            python = replace(python, cupy={"cupy": "from source"})
         if not python.torch and (versions := read_if_present(os.path.join(folder, "torch", "version.py"))):
             python = _with_torch(python, versions, read_if_present(f"{folder}/torch/include/ATen/cuda/CUDAConfig.h"))
     return python

@@ -18,7 +18,12 @@ from gpudoctor.workspace import Workspace
 _FOR_ANOTHER_MACHINE = re.compile(r"Exec format error|version `GLIBC_[0-9.]+' not found")
 
 
-def run_trial(trial: Trial, plan: Plan, facts: Facts, workspace: Workspace) -> Outcome:
+def run_trial(trial: Trial, plan: Plan, facts: Facts, workspace: Workspace, *, build_only: bool = False) -> Outcome:
+    def finish(built: Built) -> Outcome:
+        if build_only and built.result.ok:
+            return Outcome(trial.id, plan.build_type, "built")
+        return _finish(trial, built, plan, facts, workspace)
+
     product: Product = "syntax" if trial.action == "compile" else "program"
     source = Path(trial.source)
     if trial.uses_nvcc:
@@ -27,11 +32,10 @@ def run_trial(trial: Trial, plan: Plan, facts: Facts, workspace: Workspace) -> O
             plan = replace(
                 plan, archs=(one.cmake,), cuda_flags=(*one.gencode, *flags.without(plan.cuda_flags, flags.GENCODE))
             )
-        return _finish(trial, build_with_nvcc(source, product, plan, facts, workspace), plan, facts, workspace)
+        return finish(build_with_nvcc(source, product, plan, facts, workspace))
     # Host code is compiled under two sets of flags: a .cpp file's, and those that nvcc passes on.
     for host_flags in dict.fromkeys([plan.cxx_flags, host_side_of_nvcc(plan)]):
-        built = build_with_host(source, product, host_flags, plan, facts, workspace)
-        outcome = _finish(trial, built, plan, facts, workspace)
+        outcome = finish(build_with_host(source, product, host_flags, plan, facts, workspace))
         if outcome.failed:
             break
     return outcome

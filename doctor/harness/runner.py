@@ -1,0 +1,204 @@
+"""Running a selection under one plan: the CPU first, then each GPU."""
+
+import queue
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from gpudoctor.archs import parse_arch
+from gpudoctor.errors import UsageError
+from gpudoctor.facts import Facts, Gpu
+from gpudoctor.harness.compare import problems
+from gpudoctor.harness.data import Array, Data, make_data
+from gpudoctor.harness.declare import Case, Place
+from gpudoctor.harness.libraries import Libraries
+from gpudoctor.harness.protocol import Reply, Request
+from gpudoctor.harness.selection import OPTIMIZER, Selection, trial_id, trial_place
+from gpudoctor.harness.worker import Worker
+from gpudoctor.process import cores
+from gpudoctor.results import CaseResult, Plan, Status
+from gpudoctor.rules.book import Trial
+from gpudoctor.text import first_errors
+from gpudoctor.trials.build import Built
+from gpudoctor.trials.run import run_trial
+from gpudoctor.workspace import Workspace
+
+OUT_OF_MEMORY = "out of memory"
+_BUILT_ONLY = "built, and not run (--build-only)"
+# The largest bundled case needs about 1 GB while its reference is computed.
+_MOST_THREADS = 8
+
+
+class Runner:
+    """Owns the builds and the workers. Closing it ends them all."""
+
+    def __init__(self, workspace: Workspace, *, build_only: bool = False) -> None:
+        self._workspace, self._build_only = workspace, build_only
+        self.libraries = Libraries(workspace)
+        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        self._on_gpu: dict[int, Worker] = {}
+        self._lock = threading.Lock()
+
+    def warm_up(self, selection: Selection, facts: Facts) -> None:
+        """Start the GPU workers, which take a second to import CuPy and make a context."""
+        if not self._build_only and any("gpu" in places for places in selection.cases.values()):
+            for gpu in chosen_gpus(selection, facts):
+                self._gpu_worker(gpu)
+
+    def run(self, selection: Selection, plan: Plan, facts: Facts) -> list[CaseResult]:
+        builds = self.libraries.start((case.operator.source for case in selection.cases), plan, facts)
+        pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+        try:
+            cases = [pool.submit(self._case, case, selection, builds, plan, facts) for case in selection.cases]
+            trials = [pool.submit(self._trial, trial, plan, facts) for trial in selection.trials]
+            for done, build in enumerate(builds.values()):
+                self._workspace.progress(f"Building operators in {plan.build_type}: {done}/{len(builds)}")
+                build.result()
+            results = []
+            for done, future in enumerate(cases + trials):
+                self._workspace.progress(f"Running in {plan.build_type}: {done}/{len(cases + trials)}")
+                results += future.result()
+            return results
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def stop_workers(self) -> None:
+        """A library can change its process for good, as -ffast-math does, so each plan gets fresh workers."""
+        while not self._idle.empty():
+            self._idle.get().close()
+        while self._on_gpu:
+            self._on_gpu.popitem()[1].close()
+
+    def close(self) -> None:
+        self.stop_workers()
+        self.libraries.close()
+
+    def _gpu_worker(self, gpu: Gpu) -> Worker:
+        with self._lock:
+            if gpu.index not in self._on_gpu:
+                self._on_gpu[gpu.index] = Worker(gpu.index, self._workspace)
+            return self._on_gpu[gpu.index]
+
+    def _run_on(self, gpu: Gpu | None, request: Request, data: Data) -> tuple[Reply, list[Array]]:
+        buffers = [buffer.guarded for buffer in data.buffers]
+        if gpu:
+            return self._gpu_worker(gpu).run(request, buffers)
+        try:
+            worker = self._idle.get_nowait()
+        except queue.Empty:
+            worker = Worker(None, self._workspace)
+        try:
+            return worker.run(request, buffers)
+        finally:
+            self._idle.put(worker)
+
+    def _case(
+        self, case: Case, selection: Selection, builds: dict[Path, Future[Built]], plan: Plan, facts: Facts
+    ) -> list[CaseResult]:
+        built = builds[case.operator.source].result()
+        gpus = chosen_gpus(selection, facts)
+        request = None
+        on_cpu: list[Array] | None = None
+        results = []
+        for place, gpu in _targets(selection.cases[case], gpus):
+            suffix = f"{gpu.index}" if gpu and len(gpus) > 1 else ""
+            result = CaseResult(f"{case.id}/{place}{suffix}", case.operator.name, place, "failed")
+            if not built.result.ok and (place == "cpu" or plan.nvcc):
+                said = first_errors(built.result.output, 1) or (f"the compiler {built.result.ending}",)
+                results.append(replace(result, detail=f"{case.operator.source.name} does not compile: {said[0]}"))
+            elif (
+                reason := _BUILT_ONLY if self._build_only else place == "gpu" and _gpu_obstacle(case, gpu, plan, facts)
+            ):
+                results.append(replace(result, status="skipped", detail=reason))
+            else:
+                try:
+                    if request is None:
+                        data = make_data(case, selection.seed)
+                        request = _request(case, data, built.path, gpus, facts)
+                except Exception as error:
+                    results.append(replace(result, detail=_declaration_failure(error)))
+                    continue
+                reply, after = self._run_on(gpu, request, data)
+                status, detail = _verdict(reply, problems(case, data.buffers, after, on_cpu) if after else [])
+                on_cpu = after if place == "cpu" and status == "passed" else on_cpu
+                results.append(replace(result, status=status, detail=detail))
+        return results
+
+    def _trial(self, trial: Trial, plan: Plan, facts: Facts) -> list[CaseResult]:
+        place = trial_place(trial)
+        result = CaseResult(f"{trial_id(trial)}/{place}", OPTIMIZER, place, "skipped")
+        if trial.uses_nvcc and not plan.nvcc:
+            return [replace(result, detail=_no_gpu(plan, facts))]
+        outcome = run_trial(trial, plan, facts, self._workspace, build_only=self._build_only)
+        if outcome.status == "built":
+            reason = _no_gpu(plan, facts) if place == "gpu" else "the program is for another machine"
+            return [replace(result, detail=_BUILT_ONLY if self._build_only else reason)]
+        detail = "\n".join(first_errors(outcome.output)) if outcome.failed else ""
+        crashed = "was killed by" in detail or "did not finish" in detail
+        return [
+            replace(result, status="crashed" if crashed else "failed" if outcome.failed else "passed", detail=detail)
+        ]
+
+
+def chosen_gpus(selection: Selection, facts: Facts) -> list[Gpu]:
+    gpus = [gpu for gpu in facts.gpus if selection.device in (None, gpu.index)]
+    if not gpus and selection.device_named and (facts.gpus or selection.device):
+        raise UsageError(f"there is no GPU {selection.device}: {len(facts.gpus)} are visible")
+    return gpus
+
+
+def _targets(places: tuple[Place, ...], gpus: list[Gpu]) -> Iterator[tuple[Place, Gpu | None]]:
+    for place in places:
+        yield from ((place, gpu) for gpu in gpus) if place == "gpu" and gpus else [(place, None)]
+
+
+def _no_gpu(plan: Plan, facts: Facts) -> str:
+    if not plan.nvcc:
+        return "this is a CPU-only build"
+    if facts.driver.state == "absent":
+        return "there is no NVIDIA driver"
+    hidden = "CUDA_VISIBLE_DEVICES" in facts.environment
+    return "CUDA_VISIBLE_DEVICES hides every GPU" if hidden else "the driver offers no usable GPU"
+
+
+def _gpu_obstacle(case: Case, gpu: Gpu | None, plan: Plan, facts: Facts) -> str | None:
+    lacks_nvrtc = case.runtime_kernel and plan.nvcc and facts.nvrtc.state != "ok"
+    reasons = [_no_gpu(plan, facts)] * (gpu is None) + ["there is no working NVRTC"] * bool(lacks_nvrtc)
+    if gpu and not reasons:
+        archs = [parse_arch(name) for name in plan.archs]
+        native = [arch.number for arch in archs if arch.runs_natively_on(gpu.capability)]
+        used = max(
+            native or [arch.number for arch in archs if arch.compiles_for(gpu.capability)], default=gpu.capability
+        )
+        reasons = [f"it needs sm_{case.min_arch}, and this GPU runs code for sm_{used}"] * (used < case.min_arch)
+    return ", and ".join(reasons) or None
+
+
+def _request(case: Case, data: Data, library: Path, gpus: list[Gpu], facts: Facts) -> Request:
+    kernel = case.runtime_kernel
+    return Request(
+        library=str(library),
+        kernel=case.operator.kernel,
+        buffers=[],
+        tensors=data.tensors,
+        inputs=len(case.inputs),
+        config={key: float(value) for key, value in case.config.items()},
+        devices=[gpu.index for gpu in gpus],
+        runtime_kernel=(kernel.name, kernel.source, facts.toolkit.root) if kernel else None,
+    )
+
+
+def _declaration_failure(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"{OUT_OF_MEMORY} on the host, so there is no result: {error}"
+    return str(error) if isinstance(error, UsageError) else f"the reference, fill or prepare raised {error!r}"
+
+
+def _verdict(reply: Reply, found: list[str]) -> tuple[Status, str]:
+    if reply["status"] == "no-memory":
+        return "failed", f"{OUT_OF_MEMORY} on the GPU, so there is no result: {reply['detail']}"
+    if reply["status"] != "ran":
+        return "crashed" if reply["status"] == "crashed" else "failed", reply["detail"]
+    return ("failed", "\n".join(found)) if found else ("passed", reply["detail"])

@@ -1,0 +1,48 @@
+"""A worker process. It only runs kernels, so whatever they do to it, the judge is out of their reach."""
+
+import ctypes
+import json
+import mmap
+import resource
+import socket
+import sys
+from collections.abc import Callable, Sequence
+
+from gpudoctor.harness.abi import call_kernel
+from gpudoctor.harness.protocol import Reply, Request
+
+Runner = Callable[[Request, Sequence[int]], Reply]
+
+
+def _runner(device: str) -> Runner:
+    if device == "cpu":
+        return lambda request, addresses: call_kernel(request, addresses, None)
+    try:
+        from gpudoctor.harness.gpu import Gpu, cuda_failure
+    except Exception as error:
+        advice = "install the extra gpudoctor[cuda12] or gpudoctor[cuda13], whichever fits the driver"
+        failure = Reply(status="refused", detail=f"CuPy cannot be imported ({error}); {advice}")
+        return lambda *_: failure
+    try:
+        return Gpu(int(device)).run
+    except Exception as error:
+        failure = cuda_failure(error)
+        return lambda *_: failure
+
+
+def main(channel: int, memory: int, device: str) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    run = _runner(device)
+    with socket.socket(fileno=channel) as connection, connection.makefile("rb") as requests:
+        # Starting can take seconds, which must not count against a kernel's time.
+        connection.sendall(b"{}\n")
+        for line in requests:
+            request: Request = json.loads(line)
+            with mmap.mmap(memory, 0) as shared:
+                base = ctypes.addressof(ctypes.c_char.from_buffer(shared))
+                reply = run(request, [base + start for start, _ in request["buffers"]])
+            connection.sendall(json.dumps(reply).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
