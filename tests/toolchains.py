@@ -13,7 +13,7 @@ WHEELS = {
     "13.0": ["cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]==13.0.*"],
     "13.5": ["nvidia-cuda-nvcc==13.5.37", "nvidia-cuda-cccl"],
     # nvcc's wheel does not pin its siblings.
-    "mixed": ["nvidia-cuda-nvcc==13.0.88"],
+    "mixed": ["nvidia-cuda-nvcc==13.0.88", "nvidia-cuda-cccl"],
 }
 DEBIAN_WITH_GLIBC = {"2.41": "trixie", "2.43": "forky"}
 
@@ -75,3 +75,8 @@ def sysroot(glibc):
             (folder / name).symlink_to(f"usr/{name}")
 
     return _once(f"glibc-{glibc}", install)
+
+
+def debian_root():
+    command = ["debootstrap", "--variant=minbase", "bookworm"]
+    return _once("bookworm", lambda folder: subprocess.run([*command, folder, debian_mirror()], check=True))

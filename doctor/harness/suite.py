@@ -72,7 +72,7 @@ def _diagnose(
     side: Side | None = None
     for candidate, cure in (("host", "in Debug"), ("device", "in Debug with -G")):
         suspects = [c for c in cases if c.bad and not c.release_only and not c.detail.startswith(OUT_OF_MEMORY)]
-        names = {_name(case) for case in suspects if candidate == "host" or case.place == "gpu" and facts.gpus}
+        names = {_name(case) for case in suspects if candidate == "host" or (case.place == "gpu" and facts.gpus)}
         if not names:
             continue
         again = replace(

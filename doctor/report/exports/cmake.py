@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Mapping
 
-
 from gpudoctor.plan.configure import LEVELS
 from gpudoctor.plan.environment import cuda_flags_variable
 from gpudoctor.results import Report

@@ -63,9 +63,10 @@ def nvcc_selectors_disagree(facts: Facts, options: Options) -> Iterator[Hit]:
 
 def toolkit_mixed(facts: Facts, options: Options) -> Iterator[Hit]:
     toolkit = facts.toolkit
-    for part, version in toolkit.parts.items():
-        if release(version) != release(toolkit.version):
-            yield hit(f"nvcc is {toolkit.version}, but its {part} is {version}", severity="warning")
+    # PTX from a front end newer than ptxas never assembles. Other mixtures may work, and a trial tells.
+    doomed = release(toolkit.parts.get("nvidia-nvvm", "")) > release(toolkit.parts.get("ptxas", toolkit.version))
+    if differing := [f"{part} {v}" for part, v in toolkit.parts.items() if release(v) != release(toolkit.version)]:
+        yield hit(f"nvcc {toolkit.version} is beside {', '.join(differing)}", severity="error" if doomed else "warning")
 
 
 def toolkit_lib_unsearched(facts: Facts, options: Options) -> Iterator[Hit]:

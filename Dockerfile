@@ -1,0 +1,47 @@
+# A Debian or Ubuntu base. Without nvcc in it, NVIDIA's wheels supply one:
+#   docker build --build-arg GCC_VERSION=11 -t gpudoctor .
+#   docker build --build-arg BASE=nvidia/cuda:13.0.1-devel-ubuntu24.04 --build-arg GCC_VERSION=13 -t gpudoctor .
+#   docker run --gpus all gpudoctor
+ARG BASE=debian:12-slim
+FROM ${BASE}
+SHELL ["/bin/bash", "-o", "pipefail", "-c"]
+
+ARG GCC_VERSION=12
+# The base decides the versions.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        "g++-${GCC_VERSION}" cmake make python3 python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+
+# For a build with no network, mount a folder of wheels and name it here.
+ARG PIP_FIND_LINKS
+ARG PIP_NO_INDEX
+COPY pyproject.toml README.md /src/
+COPY doctor /src/doctor
+COPY checks /src/checks
+RUN if command -v nvcc; then \
+        extras="cuda$(nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p')"; \
+    else \
+        extras="toolkit,cuda13"; \
+    fi \
+    && python3 -m venv /opt/gpudoctor \
+    && /opt/gpudoctor/bin/pip install --no-cache-dir "/src[${extras}]"
+ENV PATH="/opt/gpudoctor/bin:${PATH}" \
+    NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+ARG POLICY=evidence
+# The GPUs to build for, such as "80;90". Empty means gpudoctor's default.
+ARG CUDAARCHS
+WORKDIR /project
+COPY examples/project /project
+# In a file, so that the policy also holds when the image is run.
+RUN printf 'policy = "%s"\nhost-compiler = "g++-%s"\n' "${POLICY}" "${GCC_VERSION}" > gpudoctor.toml
+
+# The pre-build hook: a toolchain that cannot build right stops the image here.
+RUN gpudoctor check
+RUN gpudoctor run -- sh -c 'cmake -B build && cmake --build build && build/example' \
+    && gpudoctor test --build-only
+
+CMD ["gpudoctor", "test", "--build-type", "auto", "--require-gpu"]

@@ -1,0 +1,48 @@
+# `make demo` and `make test` need only Python 3.10+, make and g++.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# NVIDIA's wheels supply nvcc where there is none, and CuPy's wheel has to fit the driver.
+comma := ,
+TOOLKIT := $(shell command -v nvcc >/dev/null || test -x /usr/local/cuda/bin/nvcc || echo toolkit)
+CUPY := $(shell nvidia-smi 2>/dev/null | sed -n -e 's/.*CUDA.* Version: *12\..*/cuda12/p' -e 's/.*CUDA.* Version: *1[3-9]\..*/cuda13/p')
+extras = $(if $(strip $(1)),[$(subst $() ,$(comma),$(strip $(1)))])
+SOURCES := pyproject.toml $(shell find doctor checks -type f -not -name '*.pyc')
+INSTALL := $(BIN)/python -m pip install --quiet --config-settings editable_mode=strict --editable
+
+.PHONY: demo test lint test-toolchains test-image docs
+
+demo: $(VENV)/installed
+	$(BIN)/gpudoctor test --build-type auto
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 8
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p gpudoctor
+
+test-toolchains: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto -m toolchains
+
+test-image: $(VENV)/installed-dev
+	$(BIN)/pytest -m image
+
+docs: $(VENV)/installed
+	{ printf '# Rules\n\nMade from `checks/rules` by `make docs`. `gpudoctor rules ID` prints one.\n\n'; \
+	  $(BIN)/gpudoctor rules -v --format markdown; } > docs/rules.md
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=23'
+
+# A strict editable install links each file, so a new file needs a new install.
+$(VENV)/installed: $(SOURCES) | $(BIN)/python
+	$(INSTALL) '.$(call extras,$(TOOLKIT) $(CUPY))'
+	touch $@
+
+$(VENV)/installed-dev: $(SOURCES) | $(BIN)/python
+	$(INSTALL) '.$(call extras,dev $(TOOLKIT) $(CUPY))'
+	touch $@ $(VENV)/installed

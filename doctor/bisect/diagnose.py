@@ -1,0 +1,136 @@
+"""The flow behind `bisect`: reproduce, narrow down, gather evidence, and give a verdict."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpudoctor import flags
+from gpudoctor.bisect.bench import Bench, Trace
+from gpudoctor.bisect.candidates import LANGUAGE_RULES, each
+from gpudoctor.bisect.evidence import Evidence, compare_compilers, examine_program
+from gpudoctor.bisect.search import Cure, find_cure, find_side, guilty_flags, lowest_failing_level
+from gpudoctor.bisect.subjects import Command, Files, Subject
+from gpudoctor.bisect.variant import Variant, sort_flags
+from gpudoctor.errors import UsageError
+from gpudoctor.examine import probe
+from gpudoctor.options import Options
+from gpudoctor.report.project_rule import project_rule
+from gpudoctor.results import Diagnosis, Side, Verdict
+from gpudoctor.rules.book import RuleBook
+from gpudoctor.text import first_errors
+from gpudoctor.workspace import Workspace
+
+_CANARY = "gpudoctor-canary.h"
+# A run counts as hung after this many times Debug's duration, and no sooner than the floor.
+_HANG_FACTOR, _HANG_FLOOR = 10, 2.0
+
+
+def diagnose(words: Sequence[str], options: Options, book: RuleBook, workspace: Workspace) -> Diagnosis:
+    """`words` are source files, or `--` and a command."""
+    if "--" in words and (words[0] != "--" or len(words) == 1):
+        raise UsageError("give either source files, or -- and a command")
+    subject: Subject = Command(words[1:], workspace) if words[0] == "--" else Files(words, workspace)
+    facts = probe(replace(options, cpu_only=not subject.has_device_code, require_gpu=False), book, workspace)
+    for tool in (facts.host, facts.toolkit) if subject.has_device_code else (facts.host,):
+        if tool.state != "ok":
+            raise UsageError(f"cannot bisect without a working compiler: {tool.detail}")
+    bench = Bench(subject, sort_flags(facts.request), facts, workspace)
+    debug, in_debug = _baseline(bench)
+    if subject.builds_when_run and _ignores_flags(bench, debug, in_debug):
+        advice = "have it pass $CXXFLAGS to $CXX and $CUDAFLAGS to nvcc, and not reuse a build outside this folder"
+        return Diagnosis(
+            "flags-ignored", "The command ignores the flags in its environment", bench.builds, evidence=(advice,)
+        )
+    if not in_debug.build.ok:
+        raise UsageError("the program does not build in Debug:\n" + "\n".join(_symptom(in_debug)))
+    slowest = max(run.seconds for run in in_debug.runs)
+    bench.run_limit = min(workspace.timeout, _HANG_FLOOR + _HANG_FACTOR * slowest)
+    release = Variant("-O3", True, bench.user.suspect_host, bench.user.suspect_device)
+    in_release = bench.trace(release, repeat=True)
+    for name, trace in (("Debug", in_debug), ("Release", in_release)):
+        if trace.flaky:
+            summary = f"The program is flaky: in {name} it passed {sum(run.ok for run in trace.runs)} of {len(trace.runs)} runs"
+            return Diagnosis("flaky", summary, bench.builds, evidence=_symptom(trace))
+    if not in_debug.passed:
+        hint = ("if the command sets its own -O level or build type, take that out",) * subject.builds_when_run
+        return Diagnosis(
+            "debug-fails", "The program fails in Debug too", bench.builds, evidence=_symptom(in_debug) + hint
+        )
+    if in_release.passed:
+        return Diagnosis("release-passes", "The program passes in Release: there is nothing to bisect", bench.builds)
+    return _explain(bench, debug, release, in_release)
+
+
+def _baseline(bench: Bench) -> tuple[Variant, Trace]:
+    """Debug with none of the user's flags; failing that, with their macros; failing that, with -G."""
+    debug = Variant("-O0")
+    trace = bench.trace(debug, repeat=True)
+    if not (trace.passed or trace.flaky) and bench.user != (trusting := bench.user.trusting_macros()):
+        bench.user = trusting
+        trace = bench.trace(debug, repeat=True)
+    if not (trace.passed or trace.flaky) and trace.build.ok and bench.subject.has_device_code:
+        debug = debug.plus("device", each(["-G"]))
+        trace = bench.trace(debug, repeat=True)
+    return debug, trace
+
+
+def _ignores_flags(bench: Bench, debug: Variant, in_debug: Trace) -> bool:
+    """A command that takes our flags cannot build with a header that does not exist."""
+    canary = bench.trace(debug.plus("host", (("-include", str(bench.workspace.scratch / _CANARY)),)))
+    return canary.passed or not (in_debug.passed or in_debug.flaky or _CANARY in canary.output)
+
+
+def _symptom(trace: Trace) -> tuple[str, ...]:
+    failure = trace.failure
+    return (f"the {'program' if trace.build.ok else 'compiler'} {failure.ending}", *first_errors(failure.output, 2))
+
+
+def _explain(bench: Bench, debug: Variant, release: Variant, in_release: Trace) -> Diagnosis:
+    side = find_side(bench, debug, release)
+    level = lowest_failing_level(bench, release, side)
+    guilty = guilty_flags(bench, release, side)
+    evidence = examine_program(bench, debug, release, side)
+    cure = find_cure(bench, release, side, level, guilty)
+    if evidence.missing_return and not cure.implies:
+        cure = Cure()
+    if not (cure.implies or evidence.undefined):
+        compare_compilers(bench, release, side, evidence)
+    kept = tuple(option for option in release.on(side) if option not in cure.remove)
+    if (cure.add or cure.remove) and not bench.trace(release.having(side, kept + cure.add), repeat=True).passed:
+        evidence.lines.append(
+            f"{shlex.join(flags.flatten(cure.add + cure.remove))} seemed to matter, but not on every run"
+        )
+        cure, evidence.clean = Cure(), False
+    added = flags.flatten(cure.add)
+    lines = [*_symptom(in_release), *[f"Release passes without {shlex.join(flags.flatten(guilty))}"] * bool(guilty)]
+    lines += [f"{flag} cures it, which points to {LANGUAGE_RULES[flag]}" for flag in added if flag in LANGUAGE_RULES]
+    lines += ["it passes with assertions on: one of them may have a side effect"] * ("-UNDEBUG" in added)
+    verdict = _verdict(cure, evidence)
+    return Diagnosis(
+        "reproduced",
+        "The program passes in Debug and fails in Release",
+        bench.builds,
+        side=side,
+        level=level,
+        cure=added,
+        remove=flags.flatten(cure.remove),
+        verdict=verdict,
+        evidence=(*lines, *evidence.lines),
+        rule=_rule(bench, side, cure, verdict),
+    )
+
+
+def _verdict(cure: Cure, evidence: Evidence) -> Verdict:
+    if cure.implies:
+        return cure.implies
+    if evidence.undefined:
+        return "undefined-behaviour"
+    return "compiler-bug" if evidence.clean and evidence.other_version_passes else "unknown"
+
+
+def _rule(bench: Bench, side: Side, cure: Cure, verdict: Verdict) -> str:
+    steps = [f"{verb} {shlex.join(flags.flatten(o))}" for verb, o in (("add", cure.add), ("remove", cure.remove)) if o]
+    remedy = f"{' and '.join(steps) or 'correct the program'}, then delete this rule"
+    return project_rule(
+        "project-release-failure", f"This project fails in Release ({verdict})", side, bench.facts, remedy
+    )

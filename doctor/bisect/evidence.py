@@ -1,0 +1,104 @@
+"""Evidence on whose fault it is: warnings, sanitizers, and other versions of the compiler."""
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+
+from gpudoctor.bisect.bench import Bench, Trace
+from gpudoctor.bisect.candidates import each
+from gpudoctor.bisect.variant import Variant
+from gpudoctor.probe.find_nvcc import installed_nvccs
+from gpudoctor.probe.host import other_compilers
+from gpudoctor.probe.toolkit import probe_toolkit
+from gpudoctor.results import Side
+from gpudoctor.text import printable, shorten
+
+_CERTAIN_WARNING = re.compile(
+    r".*(\[-W(error[=,](-W)?)?(return-type|uninitialized|aggressive-loop-optimizations|return-local-addr|dangling-pointer"
+    r"|return-stack-address|sequence-point|unsequenced)=?\]|missing return statement|is used before its value is set).*"
+)
+# These have false alarms: they withhold a verdict against the compiler, but convict nobody.
+_DOUBTFUL_WARNING = re.compile(
+    r".*\[-W(maybe-uninitialized|strict-aliasing|array-bounds|use-after-free|nonnull)\S*\].*"
+)
+_SANITIZER_REPORT = re.compile(
+    r".*(: runtime error: |ERROR: AddressSanitizer: (?!failed)|= Invalid __|= Uninitialized __|Race reported).*"
+)
+_NO_RETURN = re.compile(r"return-type|missing return statement|end of a value-returning function")
+_MOST_COMPILERS = 3
+
+
+@dataclass(slots=True)
+class Evidence:
+    lines: list[str] = field(default_factory=list)
+    undefined: bool = False
+    clean: bool = True
+    other_version_passes: bool = False
+
+    @property
+    def missing_return(self) -> bool:
+        """No flag gives that a meaning; one that seems to help only hides it."""
+        return any(map(_NO_RETURN.search, self.lines))
+
+    def note(self, source: str, pattern: re.Pattern[str], trace: Trace) -> bool:
+        # Long lines are compiler commands that a build tool echoed.
+        short_lines = (line for line in printable(trace.output).splitlines() if len(line) < 1000)
+        found = list(dict.fromkeys(line.strip(" =") for line in short_lines if pattern.match(line)))[:2]
+        self.lines += [shorten(f"{source}: {line}") for line in found]
+        return bool(found)
+
+
+def examine_program(bench: Bench, debug: Variant, release: Variant, side: Side) -> Evidence:
+    evidence = Evidence()
+    with bench.pool() as pool:
+        warned = pool.submit(bench.trace, release.plus("host", each(["-Wall", "-Wextra"])))
+        if side == "host":
+            builds = {"UBSan": "-fsanitize=undefined", "ASan": "-fsanitize=address"}
+            checks = {n: pool.submit(bench.trace, debug.plus("host", each([f])), slowdown=5) for n, f in builds.items()}
+        else:
+            tool = bench.workspace.which("compute-sanitizer", _tool_path(bench)) if bench.facts.gpus else None
+            checks = {
+                f"compute-sanitizer {name}": pool.submit(
+                    bench.trace, release, prefix=[tool, f"--tool={name}"], slowdown=20
+                )
+                for name in ("memcheck", "racecheck", "initcheck")
+                if tool
+            }
+    evidence.undefined = evidence.note("warning", _CERTAIN_WARNING, warned.result())
+    evidence.clean = not evidence.note("warning", _DOUBTFUL_WARNING, warned.result()) and bool(checks)
+    for name, check in checks.items():
+        trace = check.result()
+        ran = trace.passed or re.search(r"SUMMARY: 0 (errors|hazards)", trace.output) is not None
+        if evidence.note(name, _SANITIZER_REPORT, trace):
+            evidence.undefined = True
+        else:
+            evidence.lines.append(f"{name} finds nothing" if ran else f"{name} could not be used")
+            evidence.clean &= ran
+    if not checks:
+        evidence.lines.append("compute-sanitizer is not available")
+    return evidence
+
+
+def compare_compilers(bench: Bench, release: Variant, side: Side, evidence: Evidence) -> None:
+    facts, workspace = bench.facts, bench.workspace
+    if side == "host":
+        toolkit = facts.toolkit if bench.subject.has_device_code else None
+        hosts = other_compilers(facts.host, toolkit, facts.request, workspace)
+        others = {host.name: replace(facts, host=host) for host in hosts if host.name != facts.host.name}
+        family = facts.host.family
+    else:
+        toolkits = (probe_toolkit(named, [], workspace)[0] for named in installed_nvccs(workspace))
+        differing = (t for t in toolkits if t.state == "ok" and t.version != facts.toolkit.version)
+        others, family = {f"nvcc {t.version}": replace(facts, toolkit=t) for t in differing}, "nvcc"
+    variants = [replace(release, facts=other, tool=name) for name, other in others.items()][:_MOST_COMPILERS]
+    with bench.pool() as pool:
+        for variant, trace in zip(variants, pool.map(bench.trace, variants), strict=True):
+            outcome = "passes" if trace.passed else "fails too" if trace.build.ok else "does not build"
+            evidence.lines.append(f"with {variant.tool}, Release {outcome}")
+            evidence.other_version_passes |= trace.passed and variant.tool.startswith(family)
+    if not any(variant.tool.startswith(family) for variant in variants):
+        evidence.lines.append(f"no other version of {family} is installed, and blaming the compiler takes one")
+
+
+def _tool_path(bench: Bench) -> str:
+    return os.pathsep.join([os.path.join(bench.facts.toolkit.root, "bin"), bench.workspace.environ.get("PATH", "")])

@@ -1,0 +1,83 @@
+"""The Dockerfile, built with buildah on a debootstrap base. Run as root with `make test-image`."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+import toolchains
+
+from support import REPOSITORY
+
+BASE = "localhost/gpudoctor-test-base"
+
+
+@pytest.fixture(scope="module")
+def buildah(tmp_path_factory):
+    storage = tmp_path_factory.mktemp("buildah")
+
+    def run(*arguments):
+        command = ["buildah", "--storage-driver=vfs", f"--root={storage}/root", f"--runroot={storage}/run", *arguments]
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    run("from", "--name", "base", "scratch").check_returncode()
+    run("add", "base", toolchains.debian_root(), "/").check_returncode()
+    run("config", "--env", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "base").check_returncode()
+    run("commit", "base", BASE).check_returncode()
+    yield run
+    shutil.rmtree(storage)
+
+
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    source = shutil.copytree(REPOSITORY, folder / "source", ignore=shutil.ignore_patterns(".*", "build"))
+    # For Debian 12's Python.
+    download = [sys.executable, "-m", "pip", "download", "-q", "--python-version=3.11", "--only-binary=:all:"]
+    subprocess.run([*download, "-d", folder, f"{source}[toolkit,cuda13]", "setuptools"], check=True)
+    return folder
+
+
+@pytest.fixture
+def build(buildah, wheels):
+    def run(**given):
+        arguments = {"BASE": BASE, "PIP_FIND_LINKS": "/wheels", "PIP_NO_INDEX": "1", **given}
+        options = ["--isolation=chroot", "--pull-never", "--format=docker", f"--volume={wheels}:/wheels:ro", "-t=built"]
+        return buildah("bud", *options, *(f"--build-arg={k}={v}" for k, v in arguments.items()), REPOSITORY)
+
+    return run
+
+
+@pytest.mark.image
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [
+        ({"GCC_VERSION": 11}, "Release"),
+        ({"GCC_VERSION": 12}, "Debug, forced by gcc-store-merging"),
+        ({"GCC_VERSION": 11, "POLICY": "conservative"}, "Debug, forced by gcc-release-segfault"),
+    ],
+)
+def test_the_image_builds_under_the_plan(build, buildah, arguments, verdict):
+    result = build(**arguments)
+    assert result.returncode == 0, result.stdout[-5000:]
+    assert f"Build type: {verdict}\n" in result.stdout
+    assert f"Example build type: {verdict.split(',')[0]}\n" in result.stdout
+    assert "host: right" in result.stdout
+    assert "built, and not run" in result.stdout
+    command = buildah("inspect", "--type=image", "--format={{.OCIv1.Config.Cmd}}", "built").stdout
+    assert "[gpudoctor test --build-type auto --require-gpu]" in command
+
+
+@pytest.mark.image
+def test_a_dropped_architecture_stops_the_image_at_the_hook(build):
+    result = build(GCC_VERSION=11, CUDAARCHS=70)
+    assert result.returncode != 0
+    assert "error[arch-unsupported]" in result.stdout
+    assert 'STEP "RUN gpudoctor check"' in result.stdout
+    assert "Example build type" not in result.stdout
+
+
+@pytest.mark.skipif(not shutil.which("hadolint", path=f"{sys.prefix}/bin"), reason="needs the dev extra")
+def test_hadolint_is_quiet():
+    result = subprocess.run(["hadolint", REPOSITORY / "Dockerfile"], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "")
