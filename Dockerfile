@@ -1,7 +1,9 @@
 # A Debian or Ubuntu base. Without nvcc in it, NVIDIA's wheels supply one:
-#   docker build --build-arg GCC_VERSION=11 -t gpudoctor .
+#   docker build --build-arg FIX=true -t gpudoctor .
 #   docker build --build-arg BASE=nvidia/cuda:13.0.1-devel-ubuntu24.04 --build-arg GCC_VERSION=13 -t gpudoctor .
 #   docker run --gpus all gpudoctor
+# The hook is a step of its own, so that a failure names it.
+# hadolint global ignore=DL3059
 ARG BASE=debian:12-slim
 FROM ${BASE}
 SHELL ["/bin/bash", "-o", "pipefail", "-c"]
@@ -32,12 +34,14 @@ ENV PATH="/opt/gpudoctor/bin:${PATH}" \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 ARG POLICY=evidence
+# "true" applies verified remedies, which can keep Release.
+ARG FIX=false
 # The GPUs to build for, such as "80;90". Empty means gpudoctor's default.
 ARG CUDAARCHS
 WORKDIR /project
 COPY examples/project /project
 # In a file, so that the policy also holds when the image is run.
-RUN printf 'policy = "%s"\nhost-compiler = "g++-%s"\n' "${POLICY}" "${GCC_VERSION}" > gpudoctor.toml
+RUN printf 'policy = "%s"\nfix = %s\nhost-compiler = "g++-%s"\n' "${POLICY}" "${FIX}" "${GCC_VERSION}" > gpudoctor.toml
 
 # The pre-build hook: a toolchain that cannot build right stops the image here.
 RUN gpudoctor check

@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
@@ -89,12 +90,17 @@ class Cache:
             self._evict(self._folder)
 
     def _evict(self, folder: Path) -> None:
-        entries = [(found[2], found[1], path) for path in folder.iterdir() if (found := signature(str(path)))]
+        entries = [(found[2], found[1], path) for path in _entries(folder) if (found := signature(str(path)))]
         kept = 0
         for _, size, path in sorted(entries, reverse=True):
             kept += max(size, _BLOCK)
             if kept > self._size_limit:
                 path.unlink(missing_ok=True)
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Only what this module wrote, in case the folder is a link to one that holds other things."""
+    return [path for path in folder.iterdir() if re.fullmatch(r"[0-9a-f]{64}|partial-\w{8}", path.name)]
 
 
 def _make_private(folder: Path) -> bool:
@@ -107,6 +113,11 @@ def _make_private(folder: Path) -> bool:
     if status.st_uid != os.geteuid():
         return False
     if status.st_mode & 0o077:
-        with contextlib.suppress(OSError):
+        try:
+            # Whatever others could have put there goes before the folder is trusted again.
+            for entry in _entries(folder) if status.st_mode & 0o022 else []:
+                entry.unlink()
             folder.chmod(0o700)
-    return not status.st_mode & 0o022
+        except OSError:
+            return False
+    return True

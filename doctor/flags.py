@@ -82,7 +82,7 @@ def host_part(nvcc_flags: Sequence[str]) -> Flags:
     return tuple(
         flag
         for value in values(nvcc_flags, XCOMPILER)
-        for flag in split(re.sub(r"(?<!\\),", " ", value), "an -Xcompiler value")
+        for flag in split(re.sub(r"(?<!\\),", " ", value).replace("\\,", ","), "an -Xcompiler value")
     )
 
 

@@ -87,13 +87,14 @@ class Child:
         self._printed = 0
         pause = _POLL_SECONDS
         try:
-            while not _cancelled.is_set():
+            while True:
                 ready = dict(poller.poll(pause * 1000))
                 if output in ready and not self._read():
                     poller.unregister(output)
                     pause = 0.001
                 elif not ready:
                     pause = min(_POLL_SECONDS, pause * 2)
+                raise_if_cancelled()
                 if until_readable in ready:
                     return None
                 seconds = time.monotonic() - started
@@ -104,7 +105,6 @@ class Child:
                     return Result("exited", self.stop(), self.output, seconds)
                 if seconds > timeout:
                     return Result("timeout", self.stop(), self.output, timeout)
-            raise Cancelled
         except BaseException:
             self.stop()
             raise
@@ -152,6 +152,11 @@ def cancel_all() -> None:
     _cancelled.set()
     for process in list(_running):
         _kill_group(process)
+
+
+def raise_if_cancelled() -> None:
+    if _cancelled.is_set():
+        raise Cancelled
 
 
 def become(command: Sequence[str], env: Mapping[str, str]) -> NoReturn:

@@ -16,6 +16,7 @@ from gpudoctor.flags import is_plain
 Progress = Callable[[str], None]
 # Their flags are spelled out on our command lines, so that the plan's own come last.
 NVCC_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+open_scratches: set[Path] = set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +48,19 @@ def open_workspace(
     environ: Mapping[str, str], timeout: float, use_cache: bool, progress: Progress = lambda _: None
 ) -> Iterator[Workspace]:
     scratch = _make_scratch(environ)
+    open_scratches.add(scratch)
     try:
         yield Workspace(environ, timeout, Cache(default_folder(environ) if use_cache else None), scratch, progress)
     finally:
+        remove_scratch(scratch)
+        process.raise_if_cancelled()
+
+
+def remove_scratch(scratch: Path) -> None:
+    # Twice, since a compiler that was just killed may have made one more file.
+    for _ in range(2):
         shutil.rmtree(scratch, ignore_errors=True)
+    open_scratches.discard(scratch)
 
 
 def _make_scratch(environ: Mapping[str, str]) -> Path:

@@ -9,7 +9,7 @@ from support import HAS_GPU
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "gpu" in item.keywords and item.get_closest_marker("gpu") and not HAS_GPU:
+        if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
 
 

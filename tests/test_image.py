@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-import toolchains
 
+import toolchains
 from support import REPOSITORY
 
 BASE = "localhost/gpudoctor-test-base"

@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import toolchains
 
+import toolchains
 from support import PROGRAMS, as_json, environment, first_on_path, gpudoctor, needs_gcc_12_2, script
 
 pytestmark = pytest.mark.toolchains

@@ -49,7 +49,8 @@ def diagnose(words: Sequence[str], options: Options, book: RuleBook, workspace: 
     in_release = bench.trace(release, repeat=True)
     for name, trace in (("Debug", in_debug), ("Release", in_release)):
         if trace.flaky:
-            summary = f"The program is flaky: in {name} it passed {sum(run.ok for run in trace.runs)} of {len(trace.runs)} runs"
+            passes = sum(run.ok for run in trace.runs)
+            summary = f"The program is flaky: in {name} it passed {passes} of {len(trace.runs)} runs"
             return Diagnosis("flaky", summary, bench.builds, evidence=_symptom(trace))
     if not in_debug.passed:
         hint = ("if the command sets its own -O level or build type, take that out",) * subject.builds_when_run

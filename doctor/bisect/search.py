@@ -11,7 +11,7 @@ from gpudoctor.bisect.variant import Options, Variant
 from gpudoctor.results import Side, Verdict
 
 T = TypeVar("T")
-_LEVELS = ("-O0", "-O1", "-O2", "-O3")
+_LEVELS: tuple[str, ...] = ("-O0", "-O1", "-O2", "-O3")
 # The search stops here, which leaves builds for other compilers and the last check within 40.
 _SEARCH_BUILDS = 34
 

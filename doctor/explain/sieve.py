@@ -18,7 +18,8 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 def _hashes(data: bytes) -> NDArray[np.int64]:
     words = np.frombuffer(data, "<u8", len(data) // _WORD)
-    return ((words * _MULTIPLIER) >> np.uint64(64 - _BITS)).view(np.int64)
+    hashes: NDArray[np.uint64] = (words * _MULTIPLIER) >> np.uint64(64 - _BITS)
+    return hashes.view(np.int64)
 
 
 class Sieve:
@@ -27,7 +28,7 @@ class Sieve:
         self._runs = np.zeros((len(literals), _WORD, _RUNS), np.int64)
         # A shorter literal can lie across two words without filling either.
         self._too_short = np.array([len(literal) < 2 * _WORD - 1 for literal in literals], bool)
-        for index in np.flatnonzero(~self._too_short):
+        for index in map(int, np.flatnonzero(~self._too_short)):
             for offset in range(_WORD):
                 self._runs[index, offset] = np.resize(_hashes(literals[index][offset:]), _RUNS)
 
@@ -35,6 +36,6 @@ class Sieve:
         """The indices of all literals that are in `text`, and of a few that are not."""
         hashes = _hashes(text)
         self._seen[hashes] = True
-        possible = self._seen[self._runs].all(axis=2).any(axis=1) | self._too_short
+        possible = np.any(np.all(self._seen[self._runs], axis=2), axis=1) | self._too_short
         self._seen[hashes] = False
         return [int(index) for index in np.flatnonzero(possible)]

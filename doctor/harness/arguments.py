@@ -40,7 +40,7 @@ class Argument:
     ) -> None:
         try:
             self.shape = tuple(operator.index(extent) for extent in shape)
-            self.dtype = np.dtype(dtype)
+            self.dtype: np.dtype[Any] = np.dtype(dtype)
         except TypeError as error:
             raise UsageError(f"{type(self).__name__} takes whole numbers as its shape, and a dtype: {error}") from error
         if any(extent < 0 for extent in self.shape):

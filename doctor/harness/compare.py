@@ -82,4 +82,5 @@ def _wrong_elements(case: Case, actual: Array, expected: Array) -> Array:
         suspects = np.flatnonzero(~(np.abs(actual - expected) - rtol * np.abs(expected) <= atol))
         fine = np.isinf(actual[suspects]) & (actual[suspects] == expected[suspects].astype(actual.dtype))
     written = _bits(actual[suspects]) != POISON[actual.itemsize]
-    return suspects[~(fine | (np.isnan(actual[suspects]) & np.isnan(expected[suspects]) & written))]
+    fine |= np.isnan(actual[suspects]) & np.isnan(expected[suspects]) & written
+    return np.compress(~fine, suspects)

@@ -89,14 +89,13 @@ def _in_command(plan: Plan, words: Sequence[str], settings: dict[str, str]) -> I
             yield Conflict(f"the command's {name}={value} is not the compiler that was checked", _name_it(name))
     programs = [os.path.basename(word) for word in words]
     compiles = any(_COMPILER.fullmatch(name) or "CXX" in name for name in programs if "=" not in name)
+    passes_them_on = any("CXXFLAGS" in word for word in words)
     level = next(filter(OPTIMISED.fullmatch, words), None)
     if level and debug and (compiles or "nvcc" in programs):
         yield Conflict(f"the command optimises with {level}, but the plan is Debug", drop)
-    elif level and compiles and "nvcc" not in programs and _lacks_cures(plan, " ".join(words)):
-        if not any("CXXFLAGS" in word for word in words):
-            yield Conflict(
-                f"a compiler that is called directly does not read CXXFLAGS, which holds {cures}", f"add {cures}"
-            )
+    elif level and compiles and not (passes_them_on or "nvcc" in programs) and _lacks_cures(plan, " ".join(words)):
+        problem = f"a compiler that is called directly does not read CXXFLAGS, which holds {cures}"
+        yield Conflict(problem, f"add {cures}")
 
 
 def _named_folders(words: Sequence[str], cwd: Path) -> set[Path]:

@@ -79,7 +79,7 @@ def main() -> dict[str, object]:
     with open("/proc/self/maps") as maps:
         path = next((line.split(None, 5)[5].strip() for line in maps if "/libnvrtc.so" in line), "")
     archs = supported_archs(nvrtc)
-    answer = {"state": "ok", "path": path, "version": f"{major.value}.{minor.value}", "archs": archs}
+    answer: dict[str, object] = {"state": "ok", "path": path, "version": f"{major.value}.{minor.value}", "archs": archs}
     try:
         compile_kernel(nvrtc, 'extern "C" __global__ void k(float* x) { *x = sinf(*x); }', max(archs, default=70))
     except CompileError as error:

@@ -1,5 +1,6 @@
 """The parts of a report for people, before a format gives them a look."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 Tone = Literal["good", "warning", "error", "info", "plain", "quiet"]
@@ -12,7 +13,7 @@ class Line(NamedTuple):
 
 class Table(NamedTuple):
     header: tuple[str, ...]
-    rows: list[tuple[Tone, tuple[str, ...]]]
+    rows: Sequence[tuple[Tone, tuple[str, ...]]]
     # Each row starts with a sign for its tone.
     marked: bool = False
 

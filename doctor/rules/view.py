@@ -43,7 +43,7 @@ def view_of(facts: Facts) -> View:
 
 def with_derived(values: Mapping[str, str]) -> View:
     """Add what follows from the versions, whether a probe or a log gave them."""
-    derived = {}
+    derived: dict[str, str] = {}
     for family in ("gcc", "clang"):
         if version := values.get(family):
             derived |= {"host": f"{family} {version}", "host_major": str(major(version)), "family": family}

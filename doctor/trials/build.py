@@ -67,8 +67,9 @@ def _build(command: Flags, facts: Facts, workspace: Workspace, *, lists_headers:
     folder = workspace.new_folder()
     product, headers = folder / "product", folder / "headers.d"
     request = facts.request
-    # The user's flags may hold relative paths, so builds run in the working folder.
-    cwd = os.getcwd() if request.nvcc_flags or request.cxxflags else ""
+    # Builds run in the working folder, since flags and search paths may be relative to it.
+    relative = request.nvcc_flags or request.cxxflags or not all(map(os.path.isabs, facts.host.include_path))
+    cwd = os.getcwd() if relative else ""
     key = ["build", command, facts.host.fingerprint, facts.toolkit.fingerprint if nvcc else "", cwd]
     if entry := workspace.cache.get(key):
         _write_program(product, entry.blob)
@@ -76,7 +77,7 @@ def _build(command: Flags, facts: Facts, workspace: Workspace, *, lists_headers:
     started = time.time_ns()
     listing = ("-MD", "-MF", str(headers)) if lists_headers else ()
     keeping = ("--keep-dir", str(folder)) if nvcc else ()
-    result = workspace.run([*command, *listing, *keeping, "-o", str(product)], cwd=cwd or str(folder))
+    result = workspace.run([*command, *listing, *keeping, "-o", str(product)])
     linked, messages = _split_linker_trace(result.output, str(workspace.scratch))
     result = result._replace(output=messages[:_OUTPUT_KEPT])
     lasting = result.ok or (result.code in (1, 2) and _is_diagnostic(messages))

@@ -69,7 +69,9 @@ def _lines(block: Block, style: Style) -> Iterator[str]:
 
 
 def _table(table: Table, style: Style) -> Iterator[str]:
-    rows = [("quiet", table.header)] * bool(table.header) + table.rows
+    rows = list(table.rows)
+    if table.header:
+        rows.insert(0, ("quiet", table.header))
     cells = [[printable(cell).replace("\n", " ") for cell in row] for _, row in rows]
     widths = [min(40, max(map(len, column))) + 2 for column in zip(*cells, strict=True)]
     for (tone, _), row in zip(rows, cells, strict=True):

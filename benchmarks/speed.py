@@ -1,0 +1,155 @@
+"""Measures gpudoctor against its targets. Method and results are in docs/speed.md.
+
+python benchmarks/speed.py check --peer PATH/TO/cuda-doctor
+python benchmarks/speed.py explain
+python benchmarks/speed.py operators
+"""
+
+import argparse
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+GPUDOCTOR = [sys.executable, "-m", "gpudoctor"]
+# Some peers go to the network. Both sides of a pair pay for the namespace.
+OFFLINE = ["unshare", "-n"] if os.geteuid() == 0 else ["unshare", "-rn"]
+# A child's peak would count the compilers too, so the process reports its own.
+REPORT_PEAK = (
+    "import atexit, re, sys; from gpudoctor.cli.main import main; "
+    "peak = lambda: re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1]; "
+    "atexit.register(lambda: print(peak(), file=sys.stderr)); "
+    "main()"
+)
+
+
+def seconds(command: Sequence[str], cache: Path, codes: Sequence[int] = (0,)) -> float:
+    started = time.perf_counter()
+    result = subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": str(cache)}, capture_output=True, text=True)
+    if result.returncode not in codes:
+        sys.exit(f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return time.perf_counter() - started
+
+
+def seconds_and_megabytes(arguments: Sequence[str], cache: Path, code: int) -> tuple[float, float]:
+    started = time.perf_counter()
+    command, env = [sys.executable, "-c", REPORT_PEAK, *arguments], os.environ | {"XDG_CACHE_HOME": str(cache)}
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    if result.returncode != code:
+        sys.exit(f"{arguments} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return time.perf_counter() - started, int(result.stderr.split()[-1]) * 1024 / 1e6
+
+
+def report(what: str, value: float, unit: str, target: float, detail: str = "") -> bool:
+    print(f"{'ok  ' if value <= target else 'MISS'} {what}: {value:.2f}{unit} (at most {target:g}{unit}) {detail}")
+    return value <= target
+
+
+def paired(what: str, ours: Callable[[], float], theirs: Callable[[], float], pairs: int, target: float) -> bool:
+    """The median of the ratios of alternating runs, after one pair that warms the file cache."""
+    times = [(ours(), theirs()) for _ in range(pairs + 1)][1:]
+    ratios = [a / b for a, b in times]
+    a, b = map(statistics.median, zip(*times, strict=True))
+    detail = f"{a:.2f} s against {b:.2f} s; ratios {min(ratios):.2f} to {max(ratios):.2f}"
+    return report(what, statistics.median(ratios), "x", target, detail)
+
+
+def check(scratch: Path, peer: str | None, pairs: int) -> list[bool]:
+    (scratch / "CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.18)\nproject(p CXX CUDA)\n")
+    two_cores = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
+
+    def empty() -> Path:
+        return Path(tempfile.mkdtemp(dir=scratch))
+
+    results = [
+        paired(
+            "check, empty cache, 2 cores / CMake",
+            lambda: seconds([*two_cores, *GPUDOCTOR, "check"], empty()),
+            lambda: seconds([*two_cores, "cmake", "-S", str(scratch), "-B", str(empty())], scratch),
+            pairs,
+            1.75,
+        ),
+        report("check, peak memory", seconds_and_megabytes(["check"], empty(), 0)[1], " MB", 80),
+    ]
+    if peer:
+        has_gpu = shutil.which("nvidia-smi") is not None
+        warm = paired(
+            f"check, warm, {'GPU' if has_gpu else 'no GPU'} / cuda-doctor",
+            lambda: seconds([*OFFLINE, *GPUDOCTOR, "check", "--format", "json"], scratch),
+            lambda: seconds([*OFFLINE, peer, "diagnose", "--format", "json"], scratch, (0, 1, 2)),
+            pairs if has_gpu else 3 * pairs,
+            0.25 if has_gpu else 1.25,
+        )
+        results.append(warm)
+    return results
+
+
+def write_log(path: Path, size: int) -> None:
+    """A noisy build, with prefixes, colours and near misses throughout, whose one fault is on its last line."""
+    choose = random.Random(0)
+    forms = [
+        "#14 {t:.1f} [{n}/9999] nvcc -O3 -gencode=arch=compute_80,code=sm_80 -c src/k{h:x}.cu -o k{h:x}.cu.o",
+        "#14 {t:.1f} \x1b[01m\x1b[Ksrc/op{h:x}.cpp:{n}:9:\x1b[m\x1b[K \x1b[01;35mwarning:\x1b[m unused variable 'error'",
+        "2031-05-06T07:08:09.{n}Z /usr/include/c++/11/bits/std_function.h:{n}:9: note: candidate {h:x}",
+        "ptxas info    : Used {n} registers for 'sm_80', kernel _Z{h:x}",
+        'src/k{h:x}.cu({n}): error: identifier "x{h:x}" is undefined',
+    ]
+    lines = (
+        choose.choice(forms).format(t=choose.uniform(0, 999), n=choose.randrange(9999), h=choose.getrandbits(40))
+        for _ in range(100_000)
+    )
+    block = "\n".join([*lines, ""]).encode()
+    with path.open("wb") as log:
+        for start in range(0, size, len(block)):
+            log.write(block[: size - start])
+        log.write(b"\nnvcc fatal   : Unsupported gpu architecture 'compute_35'\n")
+
+
+def explain(scratch: Path) -> list[bool]:
+    measured = []
+    for size in (250_000_000, 1_000_000_000):
+        write_log(scratch / "build.log", size)
+        measured.append(seconds_and_megabytes(["explain", str(scratch / "build.log")], scratch, 1))
+    (quarter, _), (whole, megabytes) = measured
+    return [
+        report("explain, 1 GB", whole, " s", 20),
+        report("explain, peak memory", megabytes, " MB", 100),
+        report("explain, 1 GB / 250 MB", whole / quarter, "x", 4.6),
+    ]
+
+
+def operators(scratch: Path, pairs: int) -> list[bool]:
+    test = [*GPUDOCTOR, "test", "--require-gpu"]
+    seconds(test, scratch)
+    caches = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(pairs)]
+    cold, warm = map(statistics.median, zip(*[(seconds(test, c), seconds(test, c)) for c in caches], strict=True))
+    return [
+        report("quick suite, empty cache", cold, " s", 8),
+        report("quick suite, warm", warm, " s", 3, f"{warm / cold:.2f} of the cold run"),
+        report("full suite, empty cache", seconds([*test, "--suite=full"], scratch / "full"), " s", 90),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("what", choices=["check", "explain", "operators"])
+    parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's")
+    parser.add_argument("--pairs", type=int, default=5)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        if arguments.what == "check":
+            results = check(scratch, arguments.peer, arguments.pairs)
+        else:
+            results = explain(scratch) if arguments.what == "explain" else operators(scratch, arguments.pairs)
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Facts for the rules' tests: a healthy machine, and ways to vary it."""
+
+from dataclasses import replace
+
+from gpudoctor.facts import CMake, Driver, Facts, Gpu, Host, Nvrtc, Outcome, Python, Request, System, Toolkit
+from gpudoctor.options import Options
+from gpudoctor.rules import assume
+from gpudoctor.rules.book import bundled
+from gpudoctor.rules.judge import judge
+
+TRIALS = ("stdlib", "heavy", "ieee", "store-merging")
+HEALTHY = Facts(
+    system=System("Debian 13", ("debian",), "x86_64", "2.41"),
+    toolkit=Toolkit(
+        "ok",
+        path="/cuda/bin/nvcc",
+        found_by="PATH",
+        version="13.5.37",
+        include="/cuda/include",
+        archs=("75", "80", "86", "89", "90", "90a", "100", "100f", "103", "120"),
+        standards=(3, 11, 14, 17, 20),
+        max_gcc=15,
+        max_clang=20,
+    ),
+    host=Host("ok", path="/bin/g++", found_by="nvcc's default", cxx="/bin/g++", family="gcc", version="14.2.0"),
+    nvrtc=Nvrtc("ok", version="13.5", archs=(75, 90, 120)),
+    driver=Driver("ok", path="/lib/libcuda.so.1", version="620.1", cuda="13.5", kernel_module="620.1", physical_gpus=1),
+    gpus=(Gpu(0, "H100", 90),),
+    cmake=CMake("ok", version="3.31.0"),
+    python=Python("ok", path="/bin/python3", cupy={"cupy-cuda13x": "14.0"}),
+    request=Request(),
+    trials=tuple(Outcome(name, "Release", "passed") for name in TRIALS),
+)
+
+
+def machine(assumed="", **changes):
+    """A dict changes the fields of that fact; `assumed` is like "gcc=5.4 nvcc=8.0"."""
+    merged = {
+        name: replace(getattr(HEALTHY, name), **value) if isinstance(value, dict) and name != "environment" else value
+        for name, value in changes.items()
+    }
+    return assume.apply(replace(HEALTHY, **merged), assume.parse_assumptions(assumed.split()), bundled())
+
+
+def failing(trial, output, status="build-failed", *more):
+    others = tuple(outcome for outcome in HEALTHY.trials if outcome.trial != trial)
+    return (Outcome(trial, "Release", status, output), *more, *others)
+
+
+def verdict(facts, **options):
+    return judge(facts, Options(**options), bundled())
+
+
+def severities(facts, **options):
+    return {finding.id: finding.severity for finding in verdict(facts, **options).findings}

@@ -1,0 +1,138 @@
+"""The cache may cost time, and must never change an answer."""
+
+import os
+import shutil
+import stat
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from gpudoctor import cache
+from gpudoctor.cache import Cache
+from support import GPUDOCTOR, as_json, environment, script
+
+
+class Project:
+    """A project with one trial, whose compiler logs each build and sits behind two wrappers."""
+
+    def __init__(self, folder):
+        self.folder, self.env = folder, {"XDG_CACHE_HOME": folder / "cache"}
+        for name in ("early", "late"):
+            (folder / name).mkdir()
+        Path("late/answer.h").write_text("#ifndef ANSWER\n#define ANSWER 0\n#endif\n")
+        Path("trial.cpp").write_text("#include <answer.h>\nint main() { return ANSWER; }\n")
+        Path("gpudoctor.toml").write_text("[[trial]]\nid = 'mine'\nsource = 'trial.cpp'\n")
+        self.inner("")
+        script(
+            folder / "g++", f'case "$*" in *trial.cpp*) echo >> {folder}/builds;; esac\nexec {folder}/inner $EXTRA "$@"'
+        )
+
+    def inner(self, flags):
+        script(self.folder / "inner", f'exec {shutil.which("g++")} -Iearly -Ilate {flags} "$@"')
+
+    def check(self, *arguments, **env):
+        """Whether the trial passed, and whether it was compiled."""
+        Path("builds").write_text("")
+        run = as_json("check", "--assume=nvcc=13.0", "--host-compiler=./g++", *arguments, env=self.env | env)
+        status = next(trial["status"] for trial in run.json["facts"]["trials"] if trial["trial"] == "mine")
+        return status == "passed", bool(Path("builds").read_text())
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    assert project.check() == (True, True)
+    return project
+
+
+def test_a_second_run_builds_nothing_unless_told_to(project):
+    assert project.check() == (True, False)
+    assert project.check("--no-cache") == (True, True)
+    assert stat.S_IMODE((project.folder / "cache/gpudoctor").stat().st_mode) == 0o700
+
+
+def test_a_header_that_changed_is_seen_even_with_its_old_size_and_date(project):
+    header = Path("late/answer.h")
+    before = header.stat()
+    header.write_text(header.read_text().replace("0", "1"))
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert project.check() == (False, True)
+
+
+def test_a_new_header_that_shadows_the_old_one_is_seen(project):
+    Path("early/answer.h").write_text("#define ANSWER 1\n")
+    assert project.check() == (False, True)
+
+
+def test_a_change_behind_an_unchanged_wrapper_is_seen(project):
+    project.inner("-DANSWER=1")
+    assert project.check() == (False, True)
+
+
+def test_changed_flags_and_variables_are_seen(project):
+    assert project.check("--flags=-DANSWER=1") == (False, True)
+    assert project.check(CXXFLAGS="-DANSWER=1") == (False, True)
+    assert project.check(EXTRA="-DANSWER=1") == (False, True)
+
+
+def test_a_changed_rule_is_judged_anew(project):
+    with open("gpudoctor.toml", "a") as config:
+        config.write("[[rule]]\nid = 'no-gcc'\ntitle = 't'\nseverity = 'error'\nwhen = { gcc = '>1' }\n")
+    assert as_json("check", "--assume=nvcc=13.0", "--host-compiler=./g++", env=project.env).ids("error") == ["no-gcc"]
+
+
+def test_a_damaged_or_unusable_cache_costs_only_time(project):
+    for entry in (project.folder / "cache/gpudoctor").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-1] + b"?")
+    assert project.check() == (True, True)
+    assert project.check() == (True, False)
+    assert project.check(XDG_CACHE_HOME="/dev/null/cache") == (True, True)
+
+
+@pytest.mark.parametrize("mount", ["-o size=4k", "-o ro", "-o noexec"])
+def test_a_full_read_only_or_noexec_cache_and_tmpdir_cost_only_time(mount, tmp_path):
+    (tmp_path / "m").mkdir()
+    command = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs {mount} none m && exec "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*command, "true"], capture_output=True).returncode:
+        pytest.skip("cannot mount here")
+    env = environment(XDG_CACHE_HOME=tmp_path / "m", TMPDIR=tmp_path / "m")
+    twice = ["sh", "-c", '"$@" && "$@"', "-", *GPUDOCTOR, "test", "--cpu-only", "-k", "sgd"]
+    result = subprocess.run([*command, *twice], env=env, capture_output=True, text=True)
+    assert (result.returncode, result.stderr, result.stdout.count("Tests: 5 passed")) == (0, "", 2)
+
+
+def test_another_version_of_gpudoctor_shares_nothing(tmp_path, monkeypatch):
+    store = Cache(tmp_path / "c")
+    store.put("key", 1, [], time.time_ns())
+    assert store.get("key").value == 1
+    monkeypatch.setattr(cache, "__version__", "99")
+    assert store.get("key") is None
+
+
+def test_a_file_that_changed_during_the_build_is_not_trusted(tmp_path):
+    store, started = Cache(tmp_path / "c"), time.time_ns() - 10**9
+    Path("header.h").touch()
+    store.put("key", 1, ["header.h"], started)
+    assert store.get("key") is None
+
+
+def test_a_folder_that_others_could_write_is_not_read(tmp_path):
+    Cache(tmp_path / "c").put("key", 1, [], 0)
+    (tmp_path / "c").chmod(0o777)
+    assert Cache(tmp_path / "c").get("key") is None
+
+
+def test_the_size_is_bounded_with_writers_side_by_side(tmp_path):
+    def write_and_read(number):
+        store = Cache(tmp_path / "c", size_limit=100_000)
+        store.put(number % 30, number % 30, [], 0, bytes([number % 30]) * 10_000)
+        entry = store.get(number % 30)
+        return entry is None or entry == (number % 30, bytes([number % 30]) * 10_000)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(write_and_read, range(300)))
+    write_and_read(0)
+    assert 0 < sum(path.stat().st_size for path in (tmp_path / "c").iterdir()) <= 100_000

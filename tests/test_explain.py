@@ -1,0 +1,106 @@
+import gzip
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from gpudoctor.explain.explain import explain_log
+from gpudoctor.explain.reader import PIECE
+from gpudoctor.rules.book import bundled
+from support import as_json, gpudoctor
+
+LOGS = {
+    "host-compiler-unsupported": "crt/host_config.h:141:2: error: #error -- unsupported GNU version! gcc versions later than 13 are not supported!",
+    "host-compiler-incomplete": "gcc: erreur fatale: impossible d'exécuter « cc1plus »: execvp: Aucun fichier ou dossier de ce type",
+    "gcc11-std-function": "/usr/include/c++/11/bits/std_function.h:435:145: Fehler: Parameterbündel nicht mit »...« erweitert:",
+    "gcc10-chrono-crash": "/opt/gcc/include/c++/10.3.0/chrono:430:12: internal compiler error: Segmentation fault",
+    "glibc-header-clash": 'bits/mathcalls.h(206): error: exception specification is incompatible with that of previous function "rsqrtf"',
+    "intrinsics-header-clash": 'avx512bf16intrin.h(61): error: identifier "__builtin_ia32_cvtneps2bf16_v16sf" is undefined',
+    "arch-unsupported": "nvcc fatal   : Unsupported gpu architecture 'sm_61'",
+    "cmake-too-old": "nvcc fatal   : Unsupported gpu architecture 'compute_'",
+    "arch-undetectable": 'CUDA_ARCHITECTURES is set to "native", but no NVIDIA GPU was detected.',
+    "arch-too-old-for-half": 'attention.cu(7): error: identifier "__hmul2" is undefined',
+    "no-kernel-image": "cupy_backends.cuda.api.driver.CUDADriverError: CUDA_ERROR_NO_BINARY_FOR_GPU: no kernel image",
+    "toolkit-mixed": "ptxas k.ptx, line 9; fatal   : Unsupported .version 8.7; current version is '8.4'",
+    "ptx-newer-than-driver": "ptxas application ptx input, line 9; fatal   : Unsupported .version 8.7; current version is '8.4'",
+    "driver-stub": "CUDA driver version is insufficient for CUDA runtime version\nlater: CUDA driver is a stub library",
+    "driver-compat-conflict": "Error 804: forward compatibility was attempted on non supported HW",
+    "nvcc-missing": "FileNotFoundError: [Errno 2] No such file or directory: '/usr/local/cuda/bin/nvcc'",
+    "std-unsupported": 'Target "solver" requires the language dialect "CUDA17" (with compiler extensions)',
+    "torch-cuda-mismatch": "The detected CUDA version (13.0) mismatches the version that was used to compile PyTorch (12.6).",
+}
+DISGUISES = {
+    "plain": lambda text: text.encode(),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-no-bom": lambda text: text.encode("utf-16-le"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "upper": lambda text: text.upper().encode(),
+    "colour": lambda text: text.replace(" ", "\x1b[0m \x1b[01;31m\x1b[K").encode(),
+    "buildkit-wrapped": lambda text: "".join(f"#12 3.456 {line}\n" for line in textwrap.wrap(text, 30)).encode(),
+    "timestamps-cut": lambda text: "".join(
+        f"2031-01-02T03:04:05.678Z {text[i : i + 17]}\n" for i in range(0, len(text), 17)
+    ).encode(),
+    "across-two-pieces": lambda text: b"compiling\n" * ((PIECE - 40) // 10) + text.encode(),
+    "one-long-line": lambda text: b"x" * (2 * PIECE - 40) + b" " + text.encode(),
+}
+
+
+def explain(content):
+    Path("build.log").write_bytes(content)
+    return explain_log("build.log", bundled()).findings
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_the_root_cause_survives_how_the_log_was_saved(disguise):
+    found = {rule: [finding.id for finding in explain(DISGUISES[disguise](text + "\n"))] for rule, text in LOGS.items()}
+    assert found == {rule: [rule] for rule in LOGS}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        'kernel.cu(12): error: identifier "blockidx" is undefined',
+        "RuntimeError: CUDA error: an illegal memory access was encountered",
+        "torch.OutOfMemoryError: CUDA out of memory. cudaErrorMemoryAllocation",
+        "ptxas error   : Entry function 'k' uses too much shared data",
+        "mine.h:9:3: error: parameter packs not expanded with '...'",
+        "/usr/include/c++/12/bits/std_function.h:435:9: note: candidate: 'template<class _Functor>'",
+        "main.cpp:1:10: fatal error: cuda_runtime.h: No such file or directory",
+        "-- The CUDA compiler identification is NVIDIA 12.4.131\n[100%] Built target app",
+    ],
+)
+def test_the_users_own_faults_are_not_blamed_on_the_toolchain(text):
+    assert explain(text.encode()) == ()
+
+
+def test_the_line_and_the_versions_come_from_the_log():
+    head = "-- The CXX compiler identification is GNU 14.2.0\n-- The CUDA compiler identification is NVIDIA 12.4.131\n"
+    (finding,) = explain((head + "noise\n" * 300_000 + LOGS["host-compiler-unsupported"]).encode())
+    assert finding.title == "The host compiler (gcc 14.2.0) is too new for nvcc 12.4.131"
+    assert finding.evidence[0].startswith("line 300003: crt/host_config.h")
+    assert "gcc 13 or older" in finding.remedies[0].text
+
+
+def test_a_hint_comes_after_a_fault_and_the_earlier_fault_first():
+    text = "\n".join(["multiple CuPy packages are installed", LOGS["toolkit-mixed"], LOGS["arch-unsupported"]])
+    assert [finding.id for finding in explain(text.encode())] == [
+        "toolkit-mixed",
+        "arch-unsupported",
+        "cupy-duplicated",
+    ]
+
+
+def test_exit_codes_and_standard_input():
+    assert as_json("explain", "-", input=LOGS["arch-unsupported"]).code == 1
+    clean = as_json("explain", "-", input="all good")
+    assert (clean.code, clean.json["schema"], clean.ids()) == (0, 1, [])
+    Path("cut.gz").write_bytes(gzip.compress(b"text" * 1000)[:20])
+    assert [gpudoctor("explain", name).code for name in ("missing.log", ".", "cut.gz")] == [2, 2, 2]
+
+
+def test_escape_sequences_do_not_reach_the_terminal():
+    shown = gpudoctor("explain", "-", input="\x1bc\x1b]0;owned\x07\x9b2J\x08" + LOGS["arch-unsupported"]).out
+    assert "sm_61" in shown
+    assert not set(shown) & set("\x1b\x07\x9b\x08")

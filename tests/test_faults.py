@@ -1,0 +1,216 @@
+"""Hostile tools and surroundings: a clear message, the right exit code, no traceback, and nothing left behind."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+
+import pytest
+
+from support import GPUDOCTOR, PROGRAMS, as_json, environment, gpudoctor, script
+
+QUICK = ["--assume", "gcc=12.2", "--assume", "nvcc=13.0"]
+
+
+def survivors(scratch):
+    """Processes that inherited a TMPDIR inside `scratch`."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            found += [path.parent.name] * (f"TMPDIR={scratch}".encode() in path.read_bytes())
+    return found
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    yield folder
+    for _ in range(50):
+        if survivors(folder):
+            time.sleep(0.1)
+    assert (list(folder.iterdir()), survivors(folder)) == ([], [])
+
+
+@pytest.mark.parametrize(("option", "other"), [("--nvcc", "gcc=12.4"), ("--host-compiler", "nvcc=13.0")])
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("sleep 600", "did not finish in 2 s"),
+        ("trap '' TERM INT; sleep 600 & sleep 600", "did not finish"),
+        ("kill -SEGV $$", "was killed by SIGSEGV"),
+        ("sleep 600 & exit 3", "exited with 3"),
+        (r"printf '\377\000\033[2J\033]0;x\007junk'", "not understood"),
+        ("exec yes error", "was stopped after printing"),
+    ],
+)
+def test_a_tool_that_misbehaves(option, other, body, words, scratch, tmp_path):
+    timeout = 2 if "finish" in words else 60
+    run = gpudoctor("check", option, script(tmp_path / "tool", body), "--assume", other, "--timeout", timeout)
+    assert run.code == 1
+    assert words in run.out
+    assert ("error[tool-timeout]" in run.out) == ("finish" in words)
+    assert "\x1b" not in run.out and len(run.out) < 5000
+
+
+def test_a_compiler_that_hangs_only_when_it_compiles(scratch, tmp_path):
+    compiler = script(tmp_path / "g++", f'case "$*" in *" -o "*) sleep 600;; esac\nexec {shutil.which("g++")} "$@"')
+    assert as_json("check", "--host-compiler", compiler, "--assume=nvcc=13.0", "--timeout=2").ids("error") == [
+        "tool-timeout"
+    ]
+
+
+def test_a_tool_that_speaks_another_language_is_asked_in_english(tmp_path):
+    body = f'[ "$LC_ALL" = C ] || {{ echo "Fehler: unbekannt"; exit 1; }}\nexec {shutil.which("g++")} "$@"'
+    env = {"LC_ALL": "de_DE.UTF-8", "LANGUAGE": "de"}
+    assert (
+        gpudoctor("check", "--host-compiler", script(tmp_path / "g++", body), "--assume=nvcc=13.0", env=env).code == 0
+    )
+
+
+@pytest.fixture(scope="module")
+def fake_driver(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    subprocess.run(["g++", "-shared", "-fPIC", PROGRAMS / "fake_driver.cpp", "-o", folder / "libcuda.so.1"], check=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "rule"),
+    [
+        ("crash", "driver-broken"),
+        ("hang", "tool-timeout"),
+        ("34", "driver-stub"),
+        ("802", "fabric-manager-down"),
+        ("100", "gpu-hidden"),
+    ],
+)
+def test_a_driver_that_misbehaves_is_never_cached(behaviour, rule, fake_driver, scratch):
+    env = {"LD_LIBRARY_PATH": fake_driver, "FAKE_DRIVER": behaviour, "CUDA_VISIBLE_DEVICES": ""}
+    run = as_json("check", *QUICK, "--require-gpu", "--timeout", 4 if behaviour == "hang" else 60, env=env)
+    assert run.code == 1
+    assert rule in run.ids("error")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("arguments", "stage"),
+    [
+        (["check", "--assume=nvcc=13.0"], "identify.cpp"),
+        (["check", "--assume=nvcc=13.0"], "ieee.cpp"),
+        (["test", "--cpu-only"], "sparse_mul.cu"),
+        (["bisect", PROGRAMS / "ub_overflow.cpp"], "fsanitize"),
+    ],
+)
+def test_a_signal_at_any_stage_ends_the_run_cleanly(number, arguments, stage, scratch, tmp_path):
+    body = f'case "$*" in *{stage}*) touch {tmp_path}/reached; sleep 600;; esac\nexec {shutil.which("g++")} "$@"'
+    command = [*GPUDOCTOR, *arguments, "--host-compiler", script(tmp_path / "g++", body)]
+    interrupt(command, number, (tmp_path / "reached").exists)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_kernel_that_hangs(number, scratch):
+    def kernel_is_loaded():
+        with contextlib.suppress(OSError):
+            return any(
+                "/product" in Path(f"/proc/{pid}/maps").read_text() and "python" in os.readlink(f"/proc/{pid}/exe")
+                for pid in survivors(scratch)
+            )
+        return False
+
+    interrupt([*GPUDOCTOR, "test", PROGRAMS / "planted.py", "--cpu-only", "-k", "hang"], number, kernel_is_loaded)
+
+
+def interrupt(command, number, ready):
+    def listen():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=listen
+    ) as process:
+        while process.poll() is None and not ready():
+            time.sleep(0.05)
+        process.send_signal(number)
+        _, errors = process.communicate(timeout=60)
+    assert (process.returncode, errors) == (128 + number, f"gpudoctor: stopped by {number.name}\n")
+
+
+@pytest.mark.parametrize(("arguments", "code"), [(["rules", "-v"], 0), (["check", *QUICK, "--build-type=release"], 1)])
+def test_a_closed_pipe_keeps_the_exit_code(arguments, code):
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run([*GPUDOCTOR, *arguments], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (code, b"")
+
+
+def test_no_home_and_a_user_with_no_account():
+    program = (
+        "import os, pwd, sys; from gpudoctor.cli import main\n"
+        "def nobody(uid): raise KeyError(uid)\n"
+        "pwd.getpwuid = nobody; os.geteuid = lambda: 54321; main.main()"
+    )
+    env = environment(HOME=None, XDG_CACHE_HOME=None)
+    result = subprocess.run(
+        [sys.executable, "-c", program, "test", "--cpu-only", "-k", "sgd"], env=env, capture_output=True
+    )
+    assert (result.returncode, result.stderr, os.listdir()) == (0, b"", [])
+
+
+def test_a_user_without_roots_rights(tmp_path):
+    command = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+    (tmp_path / "home").mkdir(mode=0o500)
+    (tmp_path / "secret").mkdir(mode=0)
+    env = environment(HOME=tmp_path / "home", XDG_CACHE_HOME=None, PATH=f"{tmp_path}/secret:{os.environ['PATH']}")
+    result = subprocess.run([*command, *GPUDOCTOR, "test", "--cpu-only", "-k", "sgd"], env=env, capture_output=True)
+    (tmp_path / "secret").chmod(0o700)
+    assert (result.returncode, result.stderr, os.listdir("home")) == (0, b"", [])
+
+
+def on_terminal(columns, *arguments, **env):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    env = environment(**{"TERM": "xterm", "NO_COLOR": None, "LC_ALL": "C.UTF-8", **env})
+    shown = b""
+    with subprocess.Popen([*GPUDOCTOR, *arguments], stdout=theirs, stderr=subprocess.DEVNULL, env=env):
+        os.close(theirs)
+        with contextlib.suppress(OSError):
+            while data := os.read(ours, 4096):
+                shown += data
+    os.close(ours)
+    return shown.decode()
+
+
+def test_terminals_in_colour_plain_narrow_and_ascii():
+    assert "\x1b[32m✓" in on_terminal(100, "check", *QUICK)
+    narrow = on_terminal(40, "check", *QUICK, NO_COLOR="1", PYTHONIOENCODING="ascii")
+    assert narrow.isascii() and "\x1b" not in narrow and "?" not in narrow
+    assert max(map(len, narrow.splitlines())) <= 40
+    assert "gcc-store-merging" in narrow
+
+
+def test_modules_in_the_working_folder_shadow_nothing():
+    for name in ("numpy.py", "typer.py", "ctypes.py", "json.py", "checks/__init__.py", "doctor/__init__.py"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text("raise SystemExit('shadowed')")
+    assert "Tests: 5 passed" in gpudoctor("test", "-k", "sgd[", "--cpu-only").out
+    assert as_json("check", *QUICK).json["facts"]["driver"]["state"] != "failed"
+
+
+@pytest.mark.parametrize("platform", ["darwin", "win32"])
+def test_other_platforms_are_told_what_is_supported(platform):
+    program = f"import sys; from gpudoctor.cli.main import main; sys.platform = '{platform}'; main()"
+    result = subprocess.run([sys.executable, "-c", program, "check"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (
+        2,
+        f"gpudoctor: this is {platform}; only Linux and WSL are supported\n",
+    )

@@ -1,0 +1,124 @@
+"""What only a real GPU can show. Skipped elsewhere."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import GPUDOCTOR, PROGRAMS, as_json, environment, gpudoctor, needs_gpu
+
+pytestmark = needs_gpu
+
+
+def test_a_healthy_machine_has_no_warning_and_launches_a_kernel():
+    run = as_json("check", "--require-gpu", "--fix")
+    assert (run.code, run.problems) == (0, [])
+    assert any(trial["on_gpu"] and trial["status"] == "passed" for trial in run.json["facts"]["trials"])
+    assert run.json["facts"]["gpus"][0]["free_mib"] > 0
+
+
+@pytest.mark.parametrize("suite", ["quick", "full"])
+@pytest.mark.parametrize("build_type", ["release", "debug"])
+def test_the_suite_passes_with_nothing_skipped(suite, build_type):
+    run = as_json("test", "--require-gpu", "--fix", "--device=all", "--suite", suite, "--build-type", build_type)
+    assert [case for case in run.json["cases"] if case["status"] != "passed"] == []
+    assert run.code == 0
+
+
+def test_twenty_seeds_give_no_false_failure():
+    assert [gpudoctor("test", "--require-gpu", "--seed", seed).code for seed in range(1, 21)] == [0] * 20
+
+
+def test_a_device_side_fallback_passes_with_device_optimisation_off():
+    Path("gpudoctor.toml").write_text(
+        "[[rule]]\nid='x'\ntitle='x'\nwhen={nvcc='>1'}\nforbids-release=true\nside='device'"
+    )
+    run = as_json("test", "--require-gpu")
+    assert (run.code, "-G" in run.plan["cuda_flags"]) == (0, True), run
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_the_quick_suite_is_clean_under_memcheck():
+    def memcheck(*arguments):
+        command = ["compute-sanitizer", "--tool=memcheck", "--target-processes=all", *GPUDOCTOR, "test", *arguments]
+        return subprocess.run(command, capture_output=True, text=True).stdout
+
+    clean = memcheck("--require-gpu")
+    assert "ERROR SUMMARY: 0 errors" in clean
+    assert clean.count(" passed") > 30 and "failed" not in clean and "crashed" not in clean
+    # The same set-up does see into the workers.
+    assert "Invalid __global__ write" in memcheck(
+        PROGRAMS / "planted.py", "-k", "wild-address]/gpu", "--build-type=debug"
+    )
+
+
+def test_a_fused_kernel_is_compiled_once():
+    details = [case["detail"] for case in as_json("test", "-k", "relu_of_sum").json["cases"] if case["place"] == "gpu"]
+    assert sorted(details) == ["NVRTC compiled relu_of_sum", *["relu_of_sum came from the pool"] * 2]
+
+
+@pytest.mark.parametrize("command", ["check", "test"])
+def test_hidden_gpus_are_named(command):
+    run = as_json(command, "--require-gpu", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (run.code, run.ids("error")) == (1, ["gpu-hidden"])
+
+
+def test_the_stub_driver_is_named(tmp_path):
+    stub = Path(as_json("check").json["facts"]["toolkit"]["root"], "lib64/stubs/libcuda.so")
+    if not stub.exists():
+        pytest.skip("this toolkit has no stubs")
+    (tmp_path / "libcuda.so.1").symlink_to(stub)
+    path = f"{tmp_path}:{environment().get('LD_LIBRARY_PATH', '')}"
+    run = as_json("check", "--require-gpu", env={"LD_LIBRARY_PATH": path})
+    assert (run.code, run.ids("error")) == (1, ["driver-stub"])
+
+
+def test_machine_code_for_another_gpu_is_named_and_ptx_runs():
+    other = "120-real" if as_json("check").json["facts"]["gpus"][0]["capability"] // 10 == 10 else "100-real"
+    run = as_json("check", "--require-gpu", "--arch", other)
+    assert (run.code, run.ids("error")) == (1, ["no-kernel-image"])
+    assert gpudoctor("test", "--require-gpu", "--arch", "75-virtual", "-k", "float16").code == 0
+
+
+def test_a_cupy_that_cannot_be_imported_names_the_extra(tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('gone')")
+    run = as_json("test", "-k", "sgd", env={"PYTHONPATH": f"{tmp_path}:{environment().get('PYTHONPATH', '')}"})
+    assert run.code == 1
+    assert "gpudoctor[cuda13]" in run.json["cases"][1]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("program", "cure", "remove"),
+    [("fastmath_denormal.cu", ["--ftz=false"], []), ("fastmath_sine.cu", [], ["--use_fast_math"])],
+)
+def test_bisect_traces_fast_math_to_the_device_switch(program, cure, remove):
+    result = as_json("bisect", PROGRAMS / program, "--flags=--use_fast_math -lineinfo").json
+    assert [result[key] for key in ("side", "cure", "remove", "verdict")] == ["device", cure, remove, "flag-semantics"]
+    assert "compute-sanitizer memcheck finds nothing" in result["evidence"] or not shutil.which("compute-sanitizer")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+def test_a_torch_extension_gets_the_plan(tmp_path):
+    report = "int {}() {{\n#ifdef __OPTIMIZE__\nreturn 1;\n#else\nreturn 0;\n#endif\n}}\n"
+    Path("host.cpp").write_text('extern "C" ' + report.format("cpp_optimised"))
+    Path("device.cu").write_text(
+        'extern "C" '
+        + report.format("cu_optimised")
+        + "__global__ void k(int* x) { *x = __CUDA_ARCH_LIST__ + MARK; }\n"
+        'extern "C" int launch() { int h = 0, *d; cudaMalloc(&d, 4); k<<<1, 1>>>(d);'
+        " cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); return h; }"
+    )
+    Path("setup.py").write_text(
+        "from setuptools import setup\nfrom torch.utils.cpp_extension import BuildExtension, CUDAExtension\n"
+        "setup(name='e', cmdclass={'build_ext': BuildExtension}, ext_modules=["
+        "CUDAExtension('e', ['host.cpp', 'device.cu'], extra_compile_args={'nvcc': ['-O3'], 'cxx': []})])"
+    )
+    options = ["--policy=conservative", "--arch=7.5+PTX", "--flags=-DMARK=3"]
+    built = gpudoctor("run", *options, "--", sys.executable, "setup.py", "build_ext", "--inplace")
+    assert built.code == 0, built
+    use = f"import torch, ctypes; e = ctypes.CDLL('{next(tmp_path.glob('e.*so'))}'); "
+    use += "print(e.cpp_optimised(), e.cu_optimised(), e.launch())"
+    assert subprocess.check_output([sys.executable, "-c", use], text=True).split() == ["0", "0", "753"]
