@@ -95,7 +95,7 @@ def write_log(path: Path, size: int) -> None:
     choose = random.Random(0)
     forms = [
         "#14 {t:.1f} [{n}/9999] nvcc -O3 -gencode=arch=compute_80,code=sm_80 -c src/k{h:x}.cu -o k{h:x}.cu.o",
-        "#14 {t:.1f} \x1b[01m\x1b[Ksrc/op{h:x}.cpp:{n}:9:\x1b[m\x1b[K \x1b[01;35mwarning:\x1b[m unused variable 'error'",
+        "#14 {t:.1f} \x1b[01m\x1b[Ksrc/op{h:x}.cpp:{n}:9:\x1b[m\x1b[K \x1b[01;35mwarning:\x1b[m unused 'error'",
         "2031-05-06T07:08:09.{n}Z /usr/include/c++/11/bits/std_function.h:{n}:9: note: candidate {h:x}",
         "ptxas info    : Used {n} registers for 'sm_80', kernel _Z{h:x}",
         'src/k{h:x}.cu({n}): error: identifier "x{h:x}" is undefined',

@@ -1,5 +1,6 @@
 """Dotted version numbers and ranges of them."""
 
+import functools
 import re
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -38,6 +39,7 @@ def short(version: str) -> str:
     return "{}.{}".format(*release(version))
 
 
+@functools.lru_cache(256)
 def parse_range(text: str) -> SpecifierSet:
     try:
         return SpecifierSet(text)
@@ -45,5 +47,6 @@ def parse_range(text: str) -> SpecifierSet:
         raise UsageError(f"'{text}' is not a version range such as '>=12.2,<12.3'") from error
 
 
+@functools.lru_cache(256)
 def within(version: str, version_range: str) -> bool:
     return is_version(version) and parse_range(version_range).contains(version)

@@ -35,6 +35,16 @@ class Workspace:
     def run(self, command: Sequence[str], timeout: float | None = None, cwd: str | None = None) -> process.Result:
         return process.run(command, timeout or self.timeout, self.tool_environment(), cwd)
 
+    def ask(self, command: Sequence[str], identity: object, timeout: float | None = None) -> process.Result:
+        """Run a question whose answer depends only on the tool's `identity`. With None, nothing is remembered."""
+        key = ["answer", command, identity]
+        if identity and (entry := self.cache.get(key)):
+            return process.Result("exited", 0, entry.value)
+        result = self.run(command, timeout)
+        if identity and result.ok:
+            self.cache.put(key, result.output, (), 0)
+        return result
+
     def which(self, name: str, path: str | None = None) -> str | None:
         found = shutil.which(os.path.expanduser(name), path=path or self.environ.get("PATH", os.defpath))
         return os.path.abspath(found) if found else None

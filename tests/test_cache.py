@@ -74,7 +74,7 @@ def test_a_change_behind_an_unchanged_wrapper_is_seen(project):
 
 def test_changed_flags_and_variables_are_seen(project):
     assert project.check("--flags=-DANSWER=1") == (False, True)
-    assert project.check(CXXFLAGS="-DANSWER=1") == (False, True)
+    assert project.check(CXXFLAGS="-DANSWER=2") == (False, True)
     assert project.check(EXTRA="-DANSWER=1") == (False, True)
 
 

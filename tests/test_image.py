@@ -7,9 +7,10 @@ import sys
 import pytest
 
 import toolchains
-from support import REPOSITORY
+from support import REPOSITORY, script
 
 BASE = "localhost/gpudoctor-test-base"
+WITH_GCC_11_4 = "localhost/gpudoctor-test-base-gcc-11.4"
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,10 @@ def buildah(tmp_path_factory):
     run("add", "base", toolchains.debian_root(), "/").check_returncode()
     run("config", "--env", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "base").check_returncode()
     run("commit", "base", BASE).check_returncode()
+    compiler = toolchains.host("gcc-11.4.0")
+    run("add", "base", compiler.parents[1], compiler.parents[1]).check_returncode()
+    run("add", "base", script(storage / "g++-11", f'exec {compiler} "$@"'), "/usr/local/bin/").check_returncode()
+    run("commit", "base", WITH_GCC_11_4).check_returncode()
     yield run
     shutil.rmtree(storage)
 
@@ -52,9 +57,11 @@ def build(buildah, wheels):
 @pytest.mark.parametrize(
     ("arguments", "verdict"),
     [
-        ({"GCC_VERSION": 11}, "Release"),
+        ({"GCC_VERSION": 11, "BASE": WITH_GCC_11_4}, "Release"),
+        # Debian 12's g++-11 is 11.3, which has the same bug as its 12.2.
+        ({"GCC_VERSION": 11, "FIX": "true"}, "Release, with a fix for gcc-store-merging"),
         ({"GCC_VERSION": 12}, "Debug, forced by gcc-store-merging"),
-        ({"GCC_VERSION": 11, "POLICY": "conservative"}, "Debug, forced by gcc-release-segfault"),
+        ({"GCC_VERSION": 11, "BASE": WITH_GCC_11_4, "POLICY": "conservative"}, "Debug, forced by gcc-release-segfault"),
     ],
 )
 def test_the_image_builds_under_the_plan(build, buildah, arguments, verdict):
@@ -70,7 +77,7 @@ def test_the_image_builds_under_the_plan(build, buildah, arguments, verdict):
 
 @pytest.mark.image
 def test_a_dropped_architecture_stops_the_image_at_the_hook(build):
-    result = build(GCC_VERSION=11, CUDAARCHS=70)
+    result = build(CUDAARCHS=70)
     assert result.returncode != 0
     assert "error[arch-unsupported]" in result.stdout
     assert 'STEP "RUN gpudoctor check"' in result.stdout

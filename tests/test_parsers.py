@@ -151,7 +151,7 @@ def test_a_fault_is_found_amid_any_bytes(before, after):
 @seeded
 @given(st.binary(max_size=30), st.binary(min_size=1, max_size=60), st.binary(max_size=30))
 def test_the_sieve_never_drops_a_literal_that_is_there(before, literal, after):
-    assert Sieve([literal]).candidates(before + literal + after) == [0]
+    assert Sieve([literal]).possible(before + literal + after) == [True]
 
 
 @seeded

@@ -177,7 +177,7 @@ IN_SUITE = {"release-test-failed", "no-test-ran"}
 
 
 def test_every_rule_has_its_two_cases():
-    assert {*ON_MACHINES, *IN_LOGS, *IN_SUITE} == set(bundled().rules)
+    assert {*ON_MACHINES, *IN_LOGS, *IN_SUITE} == set(bundled(check=True).rules)
 
 
 def test_a_healthy_machine_has_no_finding():

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -23,6 +24,13 @@ from gpudoctor.saved import compare, load_report
 from gpudoctor.text import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def build_command(arguments: Sequence[str]) -> Callable[..., Any]:
+    """Typer prepares every option of every command, which costs more than the probes; so only the named one stays."""
+    named = [info for info in app.registered_commands if info.callback and [info.callback.__name__] == arguments[:1]]
+    app.registered_commands = named or app.registered_commands
+    return typer.main.get_command(app)
 
 
 def _finish(text: str, ok: bool) -> NoReturn:

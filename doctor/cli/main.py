@@ -1,6 +1,7 @@
 """The entry point: the platform check, and errors turned into exit codes."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -19,6 +20,8 @@ def main() -> None:
         _run()
     except KeyboardInterrupt:  # before the handlers were in place
         _leave("stopped by SIGINT", 130)
+    finally:
+        gc.freeze()
 
 
 def _run() -> None:
@@ -26,10 +29,16 @@ def _run() -> None:
     from gpudoctor.errors import UsageError
 
     with stopping_cleanly():
-        from gpudoctor.cli.app import app
+        # Start-up makes many objects and no garbage. Not scanning them, now or at exit, shortens a warm check.
+        gc.disable()
+        from gpudoctor.cli.app import build_command
 
+        command = build_command(sys.argv[1:])
+        gc.freeze()
+        gc.set_threshold(100_000)
+        gc.enable()
         try:
-            app(prog_name="gpudoctor")
+            command(prog_name="gpudoctor")
         except UsageError as error:
             _leave(str(error), 2)
         except OSError as error:

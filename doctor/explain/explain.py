@@ -1,6 +1,7 @@
 """Scanning a log for the faults that the rules know, and the versions that it states."""
 
 import functools
+import itertools
 import os
 
 from gpudoctor.explain.reader import pieces
@@ -42,12 +43,16 @@ def explain_log(name: str, book: RuleBook) -> Explanation:
 
 def _scan(name: str, wanted: list[Sign]) -> list[Sighting]:
     """The first sighting of each sign."""
-    sieve = Sieve([sign.phrase.literals[0] for sign in wanted])
+    literals = list({literal for sign in wanted for literal in sign.phrase.literals})
+    sieve = Sieve(literals)
     found: dict[int, Sighting] = {}
     for piece in pieces(name):
         squeezed = squeeze(piece.data)
+        possible = set(itertools.compress(literals, sieve.possible(squeezed)))
         contains = functools.cache(squeezed.__contains__)
-        candidates = (index for index in sieve.candidates(squeezed) if index not in found)
+        candidates = (
+            i for i, sign in enumerate(wanted) if i not in found and possible.issuperset(sign.phrase.literals)
+        )
         if likely := [index for index in candidates if all(map(contains, wanted[index].phrase.literals))]:
             text = piece.data.decode(errors="replace")
             lowered = lower(text)

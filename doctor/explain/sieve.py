@@ -10,32 +10,35 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-_WORD = 8
 _RUNS = 3
-_BITS = 21
+_BITS = 20
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _hashes(data: bytes) -> NDArray[np.int64]:
-    words = np.frombuffer(data, "<u8", len(data) // _WORD)
-    hashes: NDArray[np.uint64] = (words * _MULTIPLIER) >> np.uint64(64 - _BITS)
+def _hashes(data: bytes, word: int) -> NDArray[np.int64]:
+    words = np.frombuffer(data, f"<u{word}", len(data) // word)
+    hashes: NDArray[np.uint64] = np.multiply(words, _MULTIPLIER, dtype=np.uint64)
+    hashes >>= np.uint64(64 - _BITS)
     return hashes.view(np.int64)
 
 
 class Sieve:
     def __init__(self, literals: Sequence[bytes]) -> None:
+        self._count = len(literals)
         self._seen = np.zeros(2**_BITS, bool)
-        self._runs = np.zeros((len(literals), _WORD, _RUNS), np.int64)
-        # A shorter literal can lie across two words without filling either.
-        self._too_short = np.array([len(literal) < 2 * _WORD - 1 for literal in literals], bool)
-        for index in map(int, np.flatnonzero(~self._too_short)):
-            for offset in range(_WORD):
-                self._runs[index, offset] = np.resize(_hashes(literals[index][offset:]), _RUNS)
+        self._groups = []
+        # A literal shorter than two words can lie across both without filling either, so it needs smaller words.
+        for word, lengths in ((8, range(15, 2**30)), (4, range(7, 15))):
+            members = [index for index, literal in enumerate(literals) if len(literal) in lengths]
+            runs = [np.resize(_hashes(literals[i][offset:], word), _RUNS) for i in members for offset in range(word)]
+            self._groups.append((word, members, np.array(runs, np.int64).reshape(-1, word, _RUNS)))
 
-    def candidates(self, text: bytes) -> list[int]:
-        """The indices of all literals that are in `text`, and of a few that are not."""
-        hashes = _hashes(text)
-        self._seen[hashes] = True
-        possible = np.any(np.all(self._seen[self._runs], axis=2), axis=1) | self._too_short
-        self._seen[hashes] = False
-        return [int(index) for index in np.flatnonzero(possible)]
+    def possible(self, text: bytes) -> list[bool]:
+        """For each literal: false only if `text` does not hold it."""
+        possible = np.ones(self._count, bool)
+        for word, members, runs in self._groups:
+            hashes = _hashes(text, word)
+            self._seen[hashes] = True
+            possible[members] = np.any(np.all(self._seen[runs], axis=2), axis=1)
+            self._seen.fill(False)
+        return list(possible.tolist())

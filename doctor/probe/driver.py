@@ -19,9 +19,10 @@ def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
     module = "".join(re.findall(_DRIVER_VERSION, read_if_present("/proc/driver/nvidia/version"))[:1])
     if answer is None:
         return Driver(*failure("loading libcuda.so.1", result), kernel_module=module), ()
+    if "absent" in answer:
+        return Driver("absent", "libcuda.so.1 is not on the loader's path", kernel_module=module), ()
     if "load_error" in answer:
-        missing = answer["load_error"].startswith("libcuda.so.1: cannot open shared object file")
-        return Driver("absent" if missing else "failed", answer["load_error"], kernel_module=module), ()
+        return Driver("failed", answer["load_error"], kernel_module=module), ()
     memory = answer.get("memory", {})
     gpus = tuple(
         Gpu(index, name, capability, *memory.get(bus.lower()[-12:], (None, None)))

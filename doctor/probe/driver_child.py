@@ -46,17 +46,22 @@ def ask_nvml() -> dict[str, object]:
     return answer
 
 
-def main() -> dict[str, object]:
+def main() -> None:
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError as error:
-        return {"load_error": str(error)}
-    sys.path.extend(sys.argv[1:])
-    return ask_cuda(cuda) | ask_nvml()
-
-
-if __name__ == "__main__":
-    answer = main()
+        if str(error).startswith("libcuda.so.1: cannot open shared object file"):
+            # The usual end on a build machine, where importing json would double this probe's time.
+            print('gpudoctor:{"absent": true}')
+            return
+        answer: dict[str, object] = {"load_error": str(error)}
+    else:
+        sys.path.extend(sys.argv[1:])
+        answer = ask_cuda(cuda) | ask_nvml()
     import json
 
     print("\ngpudoctor:" + json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()

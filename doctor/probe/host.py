@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from gpudoctor import flags
@@ -62,14 +63,14 @@ def identify(compiler: Named, request: Request, workspace: Workspace) -> Host:
     if not workspace.which(host.path):
         return replace(host, state="absent", detail=f"'{host.path}' ({compiler.source}) is not a program that exists")
     header_flags = [o for o in flags.options(flags.host_part(request.nvcc_flags)) if o[0].startswith(_HEADER_FLAGS)]
-    host = _ask([host.path, *flags.flatten(header_flags)], host, workspace)
-    if host.state != "ok":
-        return host
     folder, name = os.path.split(host.path)
     sibling = os.path.join(folder, re.sub(r"(?<![a-z])(?:(g)cc|(c)c|(clang))(?![a-z+])", r"\1\2\3++", name))
-    if sibling == host.path:
-        return replace(host, cxx=host.path)
-    twin = _ask([sibling, *flags.flatten(header_flags)], Host(), workspace) if workspace.which(sibling) else Host()
+    drivers = dict.fromkeys(filter(workspace.which, (host.path, sibling)))
+    with ThreadPoolExecutor(2) as pool:
+        answers = list(pool.map(lambda path: _ask([path, *flags.flatten(header_flags)], host, workspace), drivers))
+    host, twin = answers[0], answers[-1]
+    if host.state != "ok" or sibling not in drivers:
+        return host
     if twin.name != host.name:
         return host
     return replace(host, cxx=sibling, fingerprint=host.fingerprint + twin.fingerprint)
@@ -133,12 +134,13 @@ def _ask(command: list[str], host: Host, workspace: Workspace) -> Host:
         return ".".join(map(str, numbers(answers.get(name, ""))[:3]))
 
     # -v names the programs behind any wrapper, the flags it added, and the include folders.
-    verbose = [line for line in result.output.splitlines() if "identify.cpp" in line or line.startswith((" /", "COLL"))]
+    searched = result.output.partition("search starts here:")[2].partition("End of search list")[0].splitlines()
+    verbose = [line for line in result.output.splitlines() if "identify.cpp" in line or line.startswith("COLLECT_GCC")]
     programs = re.findall(r'(?m)^(?:COLLECT_GCC=| "?)(/[^"\n]+?)(?:"? -|(?<=[c+0-9])$)', result.output)
     programs = [path for path in programs if os.path.isfile(path)]
     helper_path = "".join(re.findall(r"(?m)^COMPILER_PATH=(.*)$", result.output)[:1])
     helpers = (workspace.which(name, helper_path) or workspace.which(name) for name in ("as", "ld"))
-    said = [re.sub(r"-f(debug|coverage)-compilation-dir=\S+", "", line) for line in verbose]
+    said = [re.sub(r"-f(debug|coverage)-compilation-dir=\S+", "", line) for line in verbose + searched]
     return replace(
         host,
         state="ok",
@@ -146,6 +148,6 @@ def _ask(command: list[str], host: Host, workspace: Workspace) -> Host:
         version=version(family),
         libstdcxx=version("libstdcxx"),
         glibc=version("glibc"),
-        include_path=tuple(os.path.normpath(line[1:]) for line in verbose if os.path.isdir(line[1:])),
+        include_path=tuple(os.path.normpath(line.strip()) for line in searched if line.startswith(" ")),
         fingerprint=fingerprint(workspace, [*said, *answers.values()], [command[0], *programs, *filter(None, helpers)]),
     )

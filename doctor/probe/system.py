@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import distro
 
+from gpudoctor.cache import signature
 from gpudoctor.facts import CMake, System
 from gpudoctor.probe.failure import failure
 from gpudoctor.text import read_if_present
@@ -54,8 +55,14 @@ def probe_cmake(workspace: Workspace) -> CMake:
     path = workspace.which("cmake")
     if not path:
         return CMake("absent")
-    result = workspace.run([path, "--version"])
+    result = workspace.ask([path, "--version"], signature(path) if _is_cmake_itself(path) else None)
     match = re.search(r"cmake3? version ([0-9]+\.[0-9]+\.[0-9]+)", result.output)
     if not (result.ok and match):
         return CMake(*failure(path, result), path=path)
     return CMake("ok", path=path, version=match[1])
+
+
+def _is_cmake_itself(path: str) -> bool:
+    """Not a script or a version manager's shim, behind which it could change unseen."""
+    real = os.path.realpath(path)
+    return os.path.basename(real) == "cmake" and os.path.getsize(real) > 2**20

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -48,43 +47,61 @@ def probe_toolkit(named: Named | None, ccbin: Sequence[str], workspace: Workspac
         problem = "is not a program" if os.path.exists(path) else "does not exist"
         return replace(toolkit, state="absent", detail=f"{chosen.source} names '{path}', which {problem}"), nothing
     refuse_shell_path(path, "nvcc")
-    result = workspace.run([path, "--version"])
+    # A dry run reads no source. If it fails, --version, the host probe or a trial says why.
+    tried = workspace.run([path, *ccbin, "--dryrun", "-c", "probe.cu"])
+    dry_run = parse_dry_run(tried.output)
+    identity = _identity(path, dry_run, workspace)
+    # What nvcc says of itself can be remembered only once the dry run has shown the programs behind it.
+    proof = identity if tried.ok and dry_run.commands else None
+    result = workspace.ask([path, "--version"], proof, min(workspace.timeout, 10) if tried.ended == "timeout" else None)
     version = parse_nvcc_version(result.output)
     if not (result.ok and version):
         state, detail = failure(path, result)
         return replace(toolkit, state=state, detail=detail), nothing
-    usage = workspace.run([path, "--help"]).output
-    # A dry run reads no source. If it fails, the host probe or a trial says why.
-    dry_run = parse_dry_run(workspace.run([path, *ccbin, "--dryrun", "-c", "probe.cu"]).output)
-    return _describe(replace(toolkit, state="ok", version=version), usage, dry_run, workspace), dry_run
+    toolkit = replace(toolkit, state="ok", version=version, fingerprint=identity)
+    return _describe(toolkit, dry_run, proof, workspace), dry_run
 
 
-def _describe(toolkit: Toolkit, usage: str, dry_run: DryRun, workspace: Workspace) -> Toolkit:
-    here = os.path.normpath(dry_run.variables.get("_HERE_") or os.path.dirname(toolkit.path))
-    root = os.path.dirname(here)
+def _bin_folder(path: str, dry_run: DryRun) -> str:
+    return os.path.normpath(dry_run.variables.get("_HERE_") or os.path.dirname(path))
+
+
+def _step(name: str, path: str, dry_run: DryRun, workspace: Workspace) -> str | None:
+    folders = (dry_run.variables.get(variable, _bin_folder(path, dry_run)) for variable in ("CICC_PATH", "PATH"))
+    return workspace.which(name, os.pathsep.join(folders))
+
+
+def _identity(path: str, dry_run: DryRun, workspace: Workspace) -> str:
+    here = _bin_folder(path, dry_run)
+    programs = [path, os.path.join(here, "nvcc"), os.path.join(here, "nvcc.profile")]
+    programs += filter(None, (_step(name, path, dry_run, workspace) for name in _STEPS))
+    programs += glob.glob(os.path.join(glob.escape(dry_run.variables.get("NVVMIR_LIBRARY_DIR", here)), "*.bc"))
+    settings = [f"{name}={value}" for name, value in dry_run.variables.items() if name != "PATH"]
+    commands = [word for command in dry_run.commands for word in command if "tmpxft_" not in word]
+    return fingerprint(workspace, [*settings, *commands], programs)
+
+
+def _describe(toolkit: Toolkit, dry_run: DryRun, proof: str | None, workspace: Workspace) -> Toolkit:
+    usage = workspace.ask([toolkit.path, "--help"], proof).output
+    ptxas = _step("ptxas", toolkit.path, dry_run, workspace)
+    root = os.path.dirname(_bin_folder(toolkit.path, dry_run))
     # Debian's nvcc names no include folder: its headers are the system's.
     folders = [*dry_run.folders("INCLUDES", "-I"), os.path.join(root, "include")]
     folders += [*glob.glob(os.path.join(glob.escape(root), "targets/*/include")), "/usr/include"]
     include = next((folder for folder in folders if os.path.exists(os.path.join(folder, "cuda_runtime.h"))), "")
-    search = os.pathsep.join([dry_run.variables.get("CICC_PATH", here), dry_run.variables.get("PATH", here)])
-    steps = {name: path for name in _STEPS if (path := workspace.which(name, search))}
     max_gcc, max_clang = parse_host_limits(read_if_present(os.path.join(include, "crt", "host_config.h")))
-    programs = [toolkit.path, os.path.join(here, "nvcc"), os.path.join(here, "nvcc.profile"), *steps.values()]
-    programs += glob.glob(os.path.join(glob.escape(dry_run.variables.get("NVVMIR_LIBRARY_DIR", here)), "*.bc"))
-    settings = [f"{name}={value}" for name, value in dry_run.variables.items() if name != "PATH"]
-    commands = [word for command in dry_run.commands for word in command if str(workspace.scratch) not in word]
+    archs = set(re.findall(r"'sm_([0-9]{2,3}[af]?)'", usage))
     return replace(
         toolkit,
         root=root,
         include=include,
         unsearched_lib=_unsearched_lib(root, dry_run),
-        archs=tuple(sorted(set(re.findall(r"'sm_([0-9]{2,3}[af]?)'", usage)), key=lambda name: (numbers(name), name))),
+        archs=tuple(sorted(archs, key=lambda name: (numbers(name), name))),
         standards=tuple(sorted({int(year) for year in re.findall(r"'c\+\+([0-9]{2})'", usage)})),
         max_gcc=max_gcc,
         max_clang=max_clang,
-        parts=_part_versions(root, include, steps.get("ptxas"), workspace),
+        parts=_part_versions(root, include, workspace.ask([ptxas, "--version"], proof).output if ptxas else ""),
         selectors=selectors(toolkit.path, toolkit.version, workspace),
-        fingerprint=fingerprint(workspace, [toolkit.version, *settings, *_stable(commands)], programs),
     )
 
 
@@ -108,9 +125,9 @@ def parse_host_limits(header: str) -> tuple[int | None, int | None]:
     return ceiling("__GNUC__", "GNU version"), ceiling("__clang_major__", "clang version")
 
 
-def _part_versions(root: str, include: str, ptxas: str | None, workspace: Workspace) -> dict[str, str]:
+def _part_versions(root: str, include: str, ptxas_answer: str) -> dict[str, str]:
     parts = {}
-    if ptxas and (version := parse_nvcc_version(workspace.run([ptxas, "--version"]).output)):
+    if version := parse_nvcc_version(ptxas_answer):
         parts["ptxas"] = version
     header = read_if_present(os.path.join(include, "cuda_runtime_api.h")) if include else ""
     if match := re.search(r"#define CUDART_VERSION\s+([0-9]+)", header):
@@ -130,13 +147,6 @@ def _unsearched_lib(root: str, dry_run: DryRun) -> str:
     return own if searched and has_runtime(own) and not any(map(has_runtime, searched)) else ""
 
 
-def _stable(words: list[str]) -> list[str]:
-    return [word for word in words if "tmpxft_" not in word]
-
-
 def _words(line: str) -> list[str]:
-    """Split one of nvcc's shell commands; shlex alone would take longer than the dry run."""
-    try:
-        return [shlex.split(word)[0] if '"' in word else word for word in re.findall(r'(?:[^\s"]|"[^"]*")+', line)]
-    except (ValueError, IndexError):
-        return []
+    """Split one of nvcc's shell commands; shlex would take longer than the dry run itself."""
+    return [word.replace('"', "") for word in re.findall(r'(?:[^\s"]|"[^"]*")+', line)]

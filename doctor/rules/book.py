@@ -109,7 +109,9 @@ class RuleBook:
         proving = {rule.trial for rule in self.rules.values() if rule.compares_build_types}
         return [trial for trial in self.trials.values() if trial.id in proving]
 
-    def extended(self, rules: Sequence[Rule], trials: Sequence[Trial], folder: Path) -> "RuleBook":
+    def extended(
+        self, rules: Sequence[Rule], trials: Sequence[Trial], folder: Path, *, check: bool = True
+    ) -> "RuleBook":
         """This book with more entries, whose trial sources lie under `folder`."""
         book = RuleBook(dict(self.rules), dict(self.trials))
         for trial in trials:
@@ -121,7 +123,7 @@ class RuleBook:
         for rule in rules:
             _check_id("rule", rule.id, book.rules)
             book.rules[rule.id] = rule
-        for rule in rules:
+        for rule in rules if check else ():
             try:
                 book._check(rule)
             except UsageError as error:
@@ -169,7 +171,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 @functools.cache
-def bundled() -> RuleBook:
+def bundled(*, check: bool = False) -> RuleBook:
+    """The tests check the bundled rules, so that each run need not."""
     files = [from_data(RuleFile, read_toml(path), path.name) for path in sorted((FOLDER / "rules").glob("*.toml"))]
     rules, trials = [rule for file in files for rule in file.rule], [trial for file in files for trial in file.trial]
-    return RuleBook({}, {}).extended(rules, trials, FOLDER / "trials")
+    return RuleBook({}, {}).extended(rules, trials, FOLDER / "trials", check=check)

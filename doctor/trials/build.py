@@ -123,7 +123,7 @@ def _inputs(headers: list[str], linked: list[str], command: Flags, facts: Facts)
     named = [re.sub(r"^(-I|-L|-isystem=?)", "", word) for word in command[1:]]
     searched = [word for flag, word in zip(command[1:], named, strict=True) if flag != word]
     searched += flags.values(command, ("-I", "-L", "-isystem"))
-    searched += [*facts.host.include_path, *facts.environment.get("LIBRARY_PATH", "").split(":")]
+    searched += [*facts.host.include_path, facts.toolkit.include, *facts.environment.get("LIBRARY_PATH", "").split(":")]
     roots = [os.path.abspath(folder) for folder in searched if folder]
     # A header that was found as ROOT/name is shadowed by any other root that gains that name.
     names = {path[len(root) :] for path in files for root in roots if path.startswith(root + "/")}
