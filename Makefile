@@ -17,7 +17,7 @@ demo: $(VENV)/installed
 	$(BIN)/gpudoctor test --build-type auto
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 8
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

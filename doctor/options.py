@@ -14,6 +14,8 @@ BuildChoice = Literal["auto", "release", "debug"]
 Policy = Literal["evidence", "conservative"]
 FailOn = Literal["error", "warning"]
 DEFAULT_TIMEOUT = 120.0
+# Each is meant for one build tool, unlike architectures given to gpudoctor.
+ARCH_VARIABLES = ("CUDAARCHS", "TORCH_CUDA_ARCH_LIST")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +78,7 @@ def make_request(options: Options, environ: Mapping[str, str]) -> Request:
     arch_choices = [
         options.arch,
         options.flags and Named(flags.arch_words(given), options.flags.source),
-        *(Named(environ.get(name, ""), name) for name in ("CUDAARCHS", "TORCH_CUDA_ARCH_LIST")),
+        *(Named(environ.get(name, ""), name) for name in ARCH_VARIABLES),
         Named(flags.arch_words(prepend + cudaflags + append), "nvcc flags in the environment"),
     ]
     # CUDAARCHS=OFF tells CMake to pass no architecture at all.

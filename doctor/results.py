@@ -43,6 +43,8 @@ class Plan:
     host_compiler: str | None
     cxx: str | None
     archs: tuple[str, ...]
+    # Whether they were given to gpudoctor, and so bind every build tool.
+    archs_chosen: bool
     std: int | None
     cuda_flags: tuple[str, ...]
     cxx_flags: tuple[str, ...]

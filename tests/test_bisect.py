@@ -90,3 +90,8 @@ def test_bad_input_is_a_usage_error():
     Path("broken.cpp").write_text("int main( {")
     assert "does not build in Debug" in gpudoctor("bisect", "broken.cpp").err
     assert [gpudoctor("bisect", *words).code for words in (["gone.cpp"], [], ["--"], ["--", "no-such-tool"])] == [2] * 4
+
+
+def test_a_command_that_cannot_start_shows_its_own_error():
+    result = as_json("bisect", "--", "sh", "-c", "cmak -B build").json
+    assert (result["outcome"], "cmak: " in result["evidence"][1]) == ("debug-fails", True)

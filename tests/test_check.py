@@ -110,7 +110,7 @@ def test_another_python_environment_is_read_and_not_imported(tmp_path):
         (packages / name).mkdir()
         (packages / name / "__init__.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w')")
     (packages / "torch/version.py").write_text("__version__ = '1.10.0+cu102'\ncuda: Optional[str] = '10.2'\n")
-    run = as_json("check", "--python", "other", env={"PYTHONPATH": None})
+    run = as_json("check", "--python", "other")
     assert {"cupy-duplicated", "torch-cuda-mismatch"} <= set(run.ids("error"))
     assert not (tmp_path / "imported").exists()
 

@@ -67,6 +67,8 @@ def test_the_root_cause_survives_how_the_log_was_saved(disguise):
         "ptxas error   : Entry function 'k' uses too much shared data",
         "mine.h:9:3: error: parameter packs not expanded with '...'",
         "/usr/include/c++/12/bits/std_function.h:435:9: note: candidate: 'template<class _Functor>'",
+        "/usr/include/c++/12/bits/std_function.h:435:145: note: candidate",
+        "test_gpu.py::test_sum SKIPPED (No CUDA GPUs are available)",
         "main.cpp:1:10: fatal error: cuda_runtime.h: No such file or directory",
         "-- The CUDA compiler identification is NVIDIA 12.4.131\n[100%] Built target app",
     ],

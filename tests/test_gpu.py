@@ -44,7 +44,7 @@ def test_a_device_side_fallback_passes_with_device_optimisation_off():
 def test_the_quick_suite_is_clean_under_memcheck():
     def memcheck(*arguments):
         command = ["compute-sanitizer", "--tool=memcheck", "--target-processes=all", *GPUDOCTOR, "test", *arguments]
-        return subprocess.run(command, capture_output=True, text=True).stdout
+        return subprocess.run(command, capture_output=True, text=True, timeout=600).stdout
 
     clean = memcheck("--require-gpu")
     assert "ERROR SUMMARY: 0 errors" in clean

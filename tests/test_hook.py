@@ -166,6 +166,8 @@ def test_awkward_text_survives_every_format(output):
         ("make 'CXXFLAGS=-Wall -O2'", True),
         ("g++ -O2 a.cpp", True),
         ("cmake -B b -DCMAKE_CXX_COMPILER=/other/g++", True),
+        ("make CXX=/other/g++", True),
+        ("make LDFLAGS=-O1", False),
         ("cmake -B b -DCMAKE_BUILD_TYPE=Debug", False),
         ("make -j8 -Otarget", False),
         ("python -O2 setup.py build", False),
@@ -183,3 +185,44 @@ def test_a_pinned_build_type_is_refused_where_no_cure_flag_would_outlive_it(tmp_
     assert conflicts(plan, command, tmp_path) == []
     project("set(CMAKE_BUILD_TYPE Release)")
     assert conflicts(plan, command, tmp_path)[0].refuse
+
+
+def test_the_exported_cmake_file_overcomes_a_pinned_type_and_a_reused_folder(tmp_path):
+    report = verdict(HEALTHY, policy="conservative")
+    Path("plan.cmake").write_text(registry.load("exports", "cmake").render(report, {}))
+    project("set(CMAKE_BUILD_TYPE RelWithDebInfo)")
+    Path("b").mkdir()
+    Path("b/CMakeCache.txt").write_text("CMAKE_BUILD_TYPE:STRING=Release\n")
+    assert conflicts(report.plan, ["cmake", "-C", "plan.cmake", "-B", "b"], tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("cached", "text", "refused"),
+    [
+        ("CMAKE_BUILD_TYPE:STRING=Release", "rm -f log.txt; cmake --build b", True),
+        ("CMAKE_BUILD_TYPE:STRING=Release", "rm -rf b && cmake -B b", False),
+        ("CMAKE_BUILD_TYPE:STRING=Release", "cd b && make", True),
+        ("CMAKE_CUDA_ARCHITECTURES:STRING=80", "cmake -B b", True),
+        ("CMAKE_CUDA_ARCHITECTURES:STRING=90-real", "cmake -B b", False),
+    ],
+)
+def test_a_build_folder_that_contradicts_the_plan(cached, text, refused, tmp_path):
+    plan = verdict(machine(request={"archs": ("90",), "archs_from": "--arch"}), build_type="debug").plan
+    Path("b").mkdir()
+    Path("b/CMakeCache.txt").write_text(cached)
+    assert any(conflict.refuse for conflict in conflicts(plan, ["sh", "-c", text], tmp_path)) == refused
+
+
+def test_a_makefile_that_would_lose_flags_or_use_another_compiler_is_not_silent(tmp_path):
+    Path("Makefile").write_text("CXX = /other/g++\nCXXFLAGS ?= -O2 -Iinclude\n")
+    found = conflicts(verdict(HEALTHY).plan, ["make"], tmp_path)
+    assert [(conflict.problem.split("`")[1], conflict.refuse) for conflict in found] == [
+        ("CXX = /other/g++", False),
+        ("CXXFLAGS ?= -O2 -Iinclude", False),
+    ]
+
+
+def test_a_makefile_that_calls_nvcc_gets_the_architecture():
+    Path("k.cu").write_text("#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 860\n#error wrong\n#endif\n")
+    Path("Makefile").write_text("CXXFLAGS = -O2\nk.o: ; nvcc $(CXXFLAGS) -c k.cu\n")
+    assert gpudoctor("run", "--arch", "86", "--", "make").code == 0

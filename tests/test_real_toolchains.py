@@ -137,6 +137,11 @@ def test_bisect_blames_the_compiler_once_another_version_passes():
     assert (result["verdict"], result["cure"]) == ("compiler-bug", ["-fno-store-merging"])
 
 
+def test_bisect_sees_past_the_trap_that_gcc_13_puts_on_a_missing_return():
+    run = as_json("bisect", "--host-compiler", toolchains.host("gcc-13.4.0"), PROGRAMS / "ub_missing_return.cpp")
+    assert (run.code, run.json["verdict"], run.json["cure"]) == (0, "undefined-behaviour", [])
+
+
 def test_bisect_gives_clang_a_language_cure():
     result = as_json("bisect", "--host-compiler", toolchains.host("clang-18.1.8"), PROGRAMS / "ub_overflow.cpp").json
     assert (result["verdict"], result["cure"]) == ("undefined-behaviour", ["-fwrapv"])

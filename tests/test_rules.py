@@ -139,6 +139,11 @@ ON_MACHINES = {
     "gcc-loop-vectoriser": (machine("gcc=7.5"), machine("gcc=7.2")),
 }
 IN_LOGS = {
+    "cudart-missing": (
+        "./app: libcudart.so.12: cannot open shared object file",
+        "W Could not load dynamic library 'x'; dlerror: libcudart.so.12: cannot open shared object file",
+    ),
+    "arch-too-old-for-feature": ("error : Feature 'cp.async' requires .target sm_80 or higher", ".target sm_80"),
     "compiler-out-of-memory": (
         "g++: fatal error: Killed signal terminated program cc1plus",
         "nvcc error : 'cicc' died due to signal 11",

@@ -98,10 +98,11 @@ static void load(const gd::Call& call, const void* from, Storage* into) {
   transfer(call, into->data(), from, into->bytes(), call.on_gpu, false);
 }
 
-// Host memory is read by the CPU first, with no CUDA call before it that would make up for a missing wait.
-static void store(const gd::Call& call, const Storage& from, void* to) {
-  Storage staged(kHost, from.bytes());
-  transfer(call, staged.data(), from.data(), from.bytes(), from.on_gpu(), false);
+// Host memory is read at once, and its end first: any delay or CUDA call would make up for a missing wait.
+static void store(const gd::Call& call, const Storage& from, const Storage& staged, void* to) {
+  const size_t head = from.bytes() - (from.bytes() < 4096 ? from.bytes() : 4096);
+  transfer(call, (char*)staged.data() + head, (char*)from.data() + head, from.bytes() - head, from.on_gpu(), false);
+  if (head) transfer(call, staged.data(), from.data(), head, from.on_gpu(), false);
   transfer(call, to, staged.data(), from.bytes(), call.on_gpu, false);
 }
 
@@ -113,21 +114,22 @@ GD_KERNEL(tensor_copy) {
   // The bytes travel on through every pair of GPUs under test, so any pair that spoils them shows.
   for (int a = 0; a < (from == kGpu ? call.device_count : 1); ++a)
     for (int b = 0; b < (to == kGpu ? call.device_count : 1); ++b) {
-      Storage tensor({from, from == kGpu ? call.devices[a] : 0}, call.in(0).size * sizeof(float)), retired(kHost, 1);
+      Storage tensor({from, from == kGpu ? call.devices[a] : 0}, call.in(0).size * sizeof(float));
+      Storage staged(kHost, tensor.bytes()), retired(kHost, 1);
       load(call, latest, &tensor);
       copy(call, tensor, {to, to == kGpu ? call.devices[b] : 0}, on_stream, &tensor, &retired);
-      store(call, tensor, call.out(0).data<float>());
+      store(call, tensor, staged, call.out(0).data<float>());
       latest = call.out(0).raw;
     }
 }
 
 static void round_trip(const gd::Call& call, const void* from, size_t bytes, void* to) {
-  Storage host(kHost, bytes), device(kHost, 1), back(kHost, 1), retired(kHost, 1);
+  Storage host(kHost, bytes), device(kHost, 1), back(kHost, 1), retired(kHost, 1), staged(kHost, bytes);
   load(call, from, &host);
   copy(call, host, {kGpu, call.devices[0]}, true, &device, &retired);
   copy(call, device, kHost, true, &back, &retired);
   gd::require(back.data() != host.data(), "the copy shares its source's memory");
-  store(call, back, to);
+  store(call, back, staged, to);
 }
 
 GD_KERNEL(tensor_copy_sequence) {

@@ -1,12 +1,14 @@
 """The flow behind `bisect`: reproduce, narrow down, gather evidence, and give a verdict."""
 
+import re
 import shlex
+import signal
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gpudoctor import flags
 from gpudoctor.bisect.bench import Bench, Trace
-from gpudoctor.bisect.candidates import LANGUAGE_RULES, each
+from gpudoctor.bisect.candidates import LANGUAGE_RULES, accepted, each
 from gpudoctor.bisect.evidence import Evidence, compare_compilers, examine_program
 from gpudoctor.bisect.search import Cure, find_cure, find_side, guilty_flags, lowest_failing_level
 from gpudoctor.bisect.subjects import Command, Files, Subject
@@ -20,6 +22,7 @@ from gpudoctor.rules.book import RuleBook
 from gpudoctor.text import first_errors
 from gpudoctor.workspace import Workspace
 
+_NO_TRAPS = "-fno-unreachable-traps"
 _CANARY = "gpudoctor-canary.h"
 # A run counts as hung after this many times Debug's duration, and no sooner than the floor.
 _HANG_FACTOR, _HANG_FLOOR = 10, 2.0
@@ -39,7 +42,10 @@ def diagnose(words: Sequence[str], options: Options, book: RuleBook, workspace: 
     if subject.builds_when_run and _ignores_flags(bench, debug, in_debug):
         advice = "have it pass $CXXFLAGS to $CXX and $CUDAFLAGS to nvcc, and not reuse a build outside this folder"
         return Diagnosis(
-            "flags-ignored", "The command ignores the flags in its environment", bench.builds, evidence=(advice,)
+            "flags-ignored",
+            "The command ignores the flags in its environment",
+            bench.builds,
+            evidence=(*(() if in_debug.passed else _symptom(in_debug)), advice),
         )
     if not in_debug.build.ok:
         raise UsageError("the program does not build in Debug:\n" + "\n".join(_symptom(in_debug)))
@@ -69,6 +75,10 @@ def _baseline(bench: Bench) -> tuple[Variant, Trace]:
     if not (trace.passed or trace.flaky) and bench.user != (trusting := bench.user.trusting_macros()):
         bench.user = trusting
         trace = bench.trace(debug, repeat=True)
+    # From gcc 13 on, -O0 traps on a missing return, which would pass off a Release-only fault as a plain one.
+    if trace.failure.code == -signal.SIGILL and (lenient := accepted([_NO_TRAPS], bench.facts.host, bench.workspace)):
+        debug = debug.plus("host", lenient)
+        trace = bench.trace(debug, repeat=True)
     if not (trace.passed or trace.flaky) and trace.build.ok and bench.subject.has_device_code:
         debug = debug.plus("device", each(["-G"]))
         trace = bench.trace(debug, repeat=True)
@@ -78,7 +88,9 @@ def _baseline(bench: Bench) -> tuple[Variant, Trace]:
 def _ignores_flags(bench: Bench, debug: Variant, in_debug: Trace) -> bool:
     """A command that takes our flags cannot build with a header that does not exist."""
     canary = bench.trace(debug.plus("host", (("-include", str(bench.workspace.scratch / _CANARY)),)))
-    return canary.passed or not (in_debug.passed or in_debug.flaky or _CANARY in canary.output)
+    # One that fails either way, and never meets the header, may also have stopped before any compiler ran.
+    started = in_debug.failure.code not in (126, 127) and not re.search(r"No such file|can't cd", in_debug.output)
+    return canary.passed or (started and not (in_debug.passed or in_debug.flaky or _CANARY in canary.output))
 
 
 def _symptom(trace: Trace) -> tuple[str, ...]:

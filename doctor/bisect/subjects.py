@@ -163,6 +163,8 @@ class Command:
                 (shutil.copy if source.endswith(SOURCE_SUFFIXES) else shutil.copy2)(source, target)
 
         shutil.copytree(self._tree, copy, symlinks=True, ignore=self._left_out, copy_function=copy_file)
+        for cache in self._tree.glob("*/CMakeCache.txt"):
+            (copy / cache.parent.name).mkdir(exist_ok=True)  # for `cd build && cmake ..`
         # Environments are too large to copy, and the command may name their programs.
         for mark in (*self._tree.glob("*/pyvenv.cfg"), *self._tree.glob("*/conda-meta")):
             if not os.path.lexists(copy / mark.parent.name):

@@ -16,7 +16,7 @@ from gpudoctor.harness.declare import Case, Place
 from gpudoctor.harness.libraries import Libraries
 from gpudoctor.harness.protocol import Reply, Request
 from gpudoctor.harness.selection import OPTIMIZER, Selection, trial_id, trial_place
-from gpudoctor.harness.worker import Worker
+from gpudoctor.harness.worker import UNDER_SANITIZER, Worker
 from gpudoctor.process import cores
 from gpudoctor.results import CaseResult, Plan, Status
 from gpudoctor.rules.book import Trial
@@ -43,7 +43,8 @@ class Runner:
 
     def warm_up(self, selection: Selection, facts: Facts) -> None:
         """Start the GPU workers, which take a second to import CuPy and make a context."""
-        if not self._build_only and any("gpu" in places for places in selection.cases.values()):
+        # compute-sanitizer hangs when a worker and the launch trial attach to it at once.
+        if not (self._build_only or UNDER_SANITIZER) and any("gpu" in places for places in selection.cases.values()):
             for gpu in chosen_gpus(selection, facts):
                 self._gpu_worker(gpu)
 

@@ -22,6 +22,7 @@ from gpudoctor.text import first_errors
 from gpudoctor.workspace import Workspace
 
 _ALIGNMENT = 256
+UNDER_SANITIZER = any(name.startswith("NV_SANITIZER") for name in os.environ)
 
 
 class Worker:
@@ -53,6 +54,10 @@ class Worker:
             return reply, after
 
     def close(self) -> None:
+        # Under compute-sanitizer, a GPU worker has to end by itself for its report to be complete.
+        if self._child and self._device is not None and UNDER_SANITIZER:
+            self._connection.close()
+            self._child.wait(self._workspace.timeout)
         self._stop()
         self._memory.close()
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gpudoctor import flags
 from gpudoctor.facts import Attempt, BuildType, Facts
 from gpudoctor.flags import Flags
+from gpudoctor.options import ARCH_VARIABLES
 from gpudoctor.plan.targets import targets
 from gpudoctor.probe.host import DEFAULT
 from gpudoctor.results import Plan
@@ -35,6 +36,7 @@ def configure(
         host_compiler=(host.cxx if host.found_by == DEFAULT else "") or host.path or None,
         cxx=host.cxx or None,
         archs=tuple(arch.cmake for arch in archs),
+        archs_chosen=bool(request.archs) and request.archs_from not in ARCH_VARIABLES,
         std=std,
         cuda_flags=flags.append_once(own, (*std_flag, *gencode, *additions)),
         cxx_flags=flags.append_once(request.cxxflags, (*std_flag, *host_cures, *LEVELS[build_type])),

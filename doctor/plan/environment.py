@@ -108,6 +108,8 @@ def _flags(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str
     request = facts.request
     # Only NVCC_APPEND_FLAGS reaches every nvcc call, but it has no quoting.
     extra = [*flags.without(request.flags, OWN_OPTIONS), *_additions(plan)]
+    if plan.archs_chosen:
+        extra += flags.flatten(parse_arch(name).gencode for name in plan.archs)
     if plan.host_compiler and facts.host.found_by != DEFAULT:
         extra += ["-ccbin", plan.host_compiler]
     if plan.build_type == "Debug":
@@ -126,7 +128,8 @@ def holding_variables(host_flags: Flags, before: Mapping[str, str]) -> dict[str,
     """Reach the builds that do not take CXXFLAGS from the environment."""
     plain = list(filter(is_plain, host_flags))
     # A pattern-specific variable is appended after all that a Makefile assigns, `CXXFLAGS = -O2` included.
-    appended = "\\ ".join(plain)
+    # There -O0 needs no cure beside it, which would break a Makefile that hands its CXXFLAGS to nvcc.
+    appended = "-O0" if plain[-1:] == ["-O0"] else "\\ ".join(plain)
     make_options, separator, overrides = f" {before.get('MAKEFLAGS', '')}".partition(" -- ")
     rule = f"--eval=%:\\ private\\ CXXFLAGS+={appended}"
     variables = {"MAKEFLAGS": f"{make_options} {rule}{separator}{overrides}".strip()}

@@ -7,6 +7,7 @@ Case, spacing, line breaks and the style of quotation marks do not matter. ` ...
 import functools
 import re
 import string
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpudoctor.errors import UsageError
@@ -27,8 +28,8 @@ class Phrase(NamedTuple):
     def could_be_in(self, squeezed: bytes) -> bool:
         return all(literal in squeezed for literal in self.literals)
 
-    def search(self, lowered: str) -> re.Match[str] | None:
-        return _compile(self.text).search(lowered)
+    def matches(self, lowered: str) -> Iterator[re.Match[str]]:
+        return _compile(self.text).finditer(lowered)
 
 
 def squeeze(data: bytes) -> bytes:

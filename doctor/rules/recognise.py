@@ -1,5 +1,7 @@
 """Which rules' faults a piece of output shows."""
 
+import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,6 +10,9 @@ from gpudoctor.rules.phrases import Phrase, parse_phrase, squeeze
 from gpudoctor.text import printable, shorten
 
 _EXCERPT = 300
+_MOST_MATCHES = 200
+# Lines that quote a fault without being one: a compiler's note, a skipped test, TensorFlow's optional libraries.
+_HARMLESS = re.compile(r":[0-9]+: +(note|required from)\b|\bSKIPPED\b|Could not load dynamic library")
 
 
 class Sighting(NamedTuple):
@@ -32,11 +37,13 @@ def signs(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[Sign]:
 
 
 def sight(sign: Sign, text: str, lowered: str, first_line: int = 1) -> Sighting | None:
-    match = sign.phrase.search(lowered)
-    if not match:
+    for match in itertools.islice(sign.phrase.matches(lowered), _MOST_MATCHES):
+        start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - _EXCERPT // 2)
+        end = match.end() + len(text[match.end() : match.end() + _EXCERPT].partition("\n")[0])
+        if not _HARMLESS.search(text, start, end):
+            break
+    else:
         return None
-    start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - _EXCERPT // 2)
-    end = min((text + "\n").find("\n", match.end()), match.end() + _EXCERPT)
     lines = tuple(shorten(printable(line).strip(), _EXCERPT) for line in text[start:end].split("\n") if line.strip())
     return Sighting(sign.hint, first_line + text.count("\n", 0, start), sign.rule, lines[:6], match.groupdict())
 

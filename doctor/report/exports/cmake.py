@@ -4,9 +4,10 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from gpudoctor.plan.configure import LEVELS
 from gpudoctor.plan.environment import cuda_flags_variable
 from gpudoctor.results import Report
+
+_OPTIMISED_LEVELS = {"RELEASE": "-O3", "RELWITHDEBINFO": "-O2 -g", "MINSIZEREL": "-O1"}
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:
@@ -15,8 +16,6 @@ def render(report: Report, variables: Mapping[str, str] | None) -> str:
         return 'message(FATAL_ERROR "gpudoctor: no usable plan; run gpudoctor check")'
     # The environment does not last until the build, so the library folder becomes a flag.
     cuda_flags = (*cuda_flags_variable(plan, report.facts), *[f"-L{plan.library_path}"] * bool(plan.library_path))
-    # A project's own set(CMAKE_BUILD_TYPE Release) beats the cache, so Release's flags follow the plan too.
-    level = " ".join(reversed(LEVELS[plan.build_type]))
     entries = {
         "CMAKE_BUILD_TYPE": plan.build_type,
         "CMAKE_CUDA_COMPILER": plan.nvcc,
@@ -25,9 +24,11 @@ def render(report: Report, variables: Mapping[str, str] | None) -> str:
         "CMAKE_CUDA_ARCHITECTURES": ";".join(plan.archs),
         "CMAKE_CUDA_FLAGS": shlex.join(cuda_flags),
         "CMAKE_CXX_FLAGS": shlex.join(plan.cxx_flags),
-        "CMAKE_CUDA_FLAGS_RELEASE": level,
-        "CMAKE_CXX_FLAGS_RELEASE": level,
     }
+    # A project's own set(CMAKE_BUILD_TYPE ...) beats the cache, so under Debug no type may optimise.
+    for name, level in _OPTIMISED_LEVELS.items():
+        for language in ("CXX", "CUDA"):
+            entries[f"CMAKE_{language}_FLAGS_{name}"] = "-O0 -g" if plan.build_type == "Debug" else f"{level} -DNDEBUG"
     return "\n".join(
         f'set({name} {_quote(value)} CACHE {"FILEPATH" if name.endswith("COMPILER") else "STRING"} "gpudoctor" FORCE)'
         for name, value in entries.items()
