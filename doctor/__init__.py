@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from gpudoctor.harness.api import (
-        ADD_TO,
-        ASSIGN_TO,
-        Case,
-        Dense,
-        FunctionCompare,
-        RuntimeKernel,
-        Sequence,
-        SequenceIds,
-        Sparse,
-    )
+    from gpudoctor.harness.arguments import ADD_TO, ASSIGN_TO, Dense, Sequence, SequenceIds, Sparse
+    from gpudoctor.harness.declare import Case, FunctionCompare, RuntimeKernel
 
 __all__ = [
     "ADD_TO",
@@ -34,5 +25,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `check` does not pay for NumPy.
     if name in __all__:
-        return getattr(import_module("gpudoctor.harness.api"), name)
+        arguments, declare = (import_module(f"gpudoctor.harness.{module}") for module in ("arguments", "declare"))
+        return getattr(arguments if hasattr(arguments, name) else declare, name)
     raise AttributeError(f"module 'gpudoctor' has no attribute {name!r}")

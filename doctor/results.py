@@ -1,4 +1,4 @@
-"""What the commands conclude. Reporters turn these into text."""
+"""What the commands conclude. Saved reports hold these records, so a new field needs a default."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -41,19 +41,19 @@ class Plan:
     forced_by: tuple[str, ...]
     nvcc: str | None
     host_compiler: str | None
-    cxx: str | None
     archs: tuple[str, ...]
-    # Whether they were given to gpudoctor, and so bind every build tool.
-    archs_chosen: bool
-    std: int | None
     cuda_flags: tuple[str, ...]
     cxx_flags: tuple[str, ...]
-    device_debug: bool
+    cxx: str | None = None
+    # Whether the architectures were given to gpudoctor, and so bind every build tool.
+    archs_chosen: bool = False
+    std: int | None = None
+    device_debug: bool = False
     # The part of the flags that a build must not lose.
-    host_cures: tuple[str, ...]
-    nvcc_cures: tuple[str, ...]
-    fixed: tuple[str, ...]
-    library_path: str | None
+    host_cures: tuple[str, ...] = ()
+    nvcc_cures: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    library_path: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +81,13 @@ class Report:
     notes: tuple[str, ...] = ()
     waived: dict[str, str] = field(default_factory=dict)
     cases: tuple[CaseResult, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """The cases that `test` would run; each is reported as skipped."""
+
+    cases: tuple[CaseResult, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,4 +143,4 @@ class Reference:
     detailed: bool
 
 
-Result = Report | Explanation | Difference | Diagnosis | Reference
+Result = Report | Listing | Explanation | Difference | Diagnosis | Reference

@@ -18,15 +18,28 @@ SIZE_LIMIT = 16 * 2**20
 # Most likely to explain a difference first.
 _CAUSES = ("host", "toolkit", "request", "driver", "gpus", "nvrtc", "python", "cmake", "system", "assumed")
 # These differ between two runs or installs of the same toolchain, or repeat another key.
-_NOISE = ("fingerprint", "free_mib", "selectors", "include_path", "detail", "attempts", "fixes", "archs_from")
+_NOISE = (
+    "index",
+    "cuda_flags",
+    "fingerprint",
+    "free_mib",
+    "selectors",
+    "include_path",
+    "detail",
+    "attempts",
+    "fixes",
+    "archs_from",
+)
 _LOCATIONS = ("path", "cxx", "root", "include", "found_by", "unsearched_lib")
 
 
 def load_report(path: Path) -> Report:
     try:
         data = json.loads(read_text(path, SIZE_LIMIT))
-        if not isinstance(data, dict) or "facts" not in data or "schema" not in data:
-            raise UsageError("not a report from `gpudoctor check --format json`")
+        if not isinstance(data, dict) or "facts" not in data or type(data.get("schema")) is not int:
+            raise UsageError(
+                "not a report from `gpudoctor check --format json`: it needs `schema`, a number, and `facts`"
+            )
         if data["schema"] != SCHEMA:
             raise UsageError(
                 f"schema {data['schema']!r} is not one that this release reads ({SCHEMA}); upgrade gpudoctor"

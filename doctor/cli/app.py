@@ -85,7 +85,7 @@ def check(
 @with_shared_options()
 def test(
     project: Project,
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Your own operator tests.")] = None,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="PATH", help="Your own operator tests.")] = None,
     keyword: Annotated[str, option("-k", "TEXT", "Only the cases whose id holds TEXT.")] = "",
     suite: Annotated[str, option("--suite", "quick|full", "How many cases to run.")] = "quick",
     list_only: Annotated[bool, option("--list", None, "List the cases, and run nothing.")] = False,
@@ -111,7 +111,7 @@ def test(
     options = replace(project.options, cpu_only=cpu_only, require_gpu=require_gpu, runs_operators=not build_only)
     selection = select(paths or (), keyword, suite, seed, device, project.book)
     if list_only:
-        _finish(printable("\n".join(selection.ids())), ok=True)
+        _finish(reporter.render(selection.listing(), verbose), ok=True)
     with project.workspace() as workspace:
         report = run_suite(selection, options, project.book, workspace, project.flags, build_only=build_only)
     emit(reporter.render(report, verbose))
@@ -135,7 +135,9 @@ def env(
 
 @app.command(context_settings={"allow_interspersed_args": False})
 @with_shared_options()
-def run(project: Project, command: Annotated[list[str], typer.Argument(metavar="-- CMD...")]) -> None:
+def run(
+    project: Project, command: Annotated[list[str], typer.Argument(metavar="CMD", help="The build command, after --.")]
+) -> None:
     """Check, then run CMD with the plan in its environment; exits as CMD does."""
     from gpudoctor.plan.guard import conflicts
 
@@ -170,7 +172,7 @@ def explain(
 
 @app.command()
 def rules(
-    rule_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    rule_id: Annotated[str | None, typer.Argument(metavar="ID")] = None,
     output: Format = "text",
     verbose: Annotated[bool, option("--verbose -v", None, "Explain every rule.")] = False,
     config: ConfigFile = None,
@@ -201,7 +203,9 @@ class _FilesOrCommand(TyperCommand):
 @with_shared_options(policy=False)
 def bisect(
     project: Project,
-    subject: Annotated[list[str], typer.Argument(metavar="FILE... | -- CMD...")],
+    subject: Annotated[
+        list[str], typer.Argument(metavar="FILE", help="Source files, or -- and a build-and-test command.")
+    ],
     output: Format = "text",
 ) -> None:
     """Find why a program works in Debug and fails in Release, and the flag that cures it."""

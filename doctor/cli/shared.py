@@ -23,7 +23,7 @@ TOOLCHAIN, POLICY = "Toolchain", "Policy"
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
-    return typer.Option(*name.split(), metavar=metavar, help=text, show_default=False, rich_help_panel=panel)
+    return typer.Option(*name.split(), metavar=metavar or " ", help=text, show_default=False, rich_help_panel=panel)
 
 
 Format = Annotated[str, option("--format", "text|json|markdown", "How to print the result.")]

@@ -14,6 +14,7 @@ from gpudoctor.errors import UsageError
 from gpudoctor.harness import declare
 from gpudoctor.harness.declare import Case, Place
 from gpudoctor.records import from_data
+from gpudoctor.results import CaseResult, Listing
 from gpudoctor.rules.book import RuleBook, Trial
 from gpudoctor.text import read_if_present
 
@@ -33,9 +34,12 @@ class Selection:
     # The user's own tests; none means the bundled ones.
     paths: tuple[Path, ...] = ()
 
-    def ids(self) -> list[str]:
-        listed = [f"{case.id}/{place}" for case, places in self.cases.items() for place in places]
-        return listed + [f"{trial_id(trial)}/{trial_place(trial)}" for trial in self.trials]
+    def listing(self) -> Listing:
+        named = [(case.id, case.operator.name, place) for case, places in self.cases.items() for place in places]
+        named += [(trial_id(trial), OPTIMIZER, trial_place(trial)) for trial in self.trials]
+        return Listing(
+            tuple(CaseResult(f"{name}/{place}", of, place, "skipped", "listed") for name, of, place in named)
+        )
 
 
 def trial_id(trial: Trial) -> str:

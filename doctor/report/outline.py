@@ -12,6 +12,7 @@ from gpudoctor.results import (
     Difference,
     Explanation,
     Finding,
+    Listing,
     Plan,
     Reference,
     Report,
@@ -22,17 +23,14 @@ from gpudoctor.results import (
 _MOST_FAILURES = 20
 # The rows above the findings already say these.
 _SHOWN_IN_ROWS = ("driver-missing", "nvrtc-missing")
-_VERDICTS = {
-    "compiler-bug": "likely a compiler bug",
-    "undefined-behaviour": "undefined behaviour in the program",
-    "flag-semantics": "a flag changes what the program means",
-    "unknown": "unknown",
-}
+_GLOSSES = {"compiler-bug": " (likely, not proven)", "flag-semantics": " (a flag changes what the program means)"}
 
 
 def outline(result: Result, verbose: bool) -> list[Block]:
     if isinstance(result, Report):
         return list(_report(result, verbose))
+    if isinstance(result, Listing):
+        return [Line(case.id) for case in result.cases]
     if isinstance(result, Explanation):
         return list(_explanation(result))
     if isinstance(result, Difference):
@@ -177,7 +175,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[Block]:
     yield Line(
         f"Cure: {' and '.join(steps)} (verified)" if steps else "Cure: no flag cures it", "good" if steps else "warning"
     )
-    yield Line(f"Verdict: {diagnosis.verdict} ({_VERDICTS[diagnosis.verdict]})".replace(" (unknown)", ""), "warning")
+    yield Line(f"Verdict: {diagnosis.verdict}{_GLOSSES.get(diagnosis.verdict, '')}", "warning")
 
 
 def _reference(reference: Reference) -> Iterator[Block]:

@@ -28,14 +28,14 @@ def try_remedies(facts: Facts, options: Options, book: RuleBook, workspace: Work
     def compilers() -> list[Host]:
         return other_compilers(facts.host, facts.toolkit, facts.request, workspace)
 
-    def tried(candidates: list[Attempt]) -> Iterator[Attempt]:
+    def tried(candidates: list[Attempt], *, every_trial: bool = False) -> Iterator[Attempt]:
         for candidate in candidates:
             workspace.progress(f"Trying a remedy: {describe_attempt(candidate)}")
             failed = fired[candidate.rule].trials
             # A cure for one header can break another, so all nvcc trials are rerun if one failed.
             through_nvcc = any(book.trials[name].uses_nvcc for name in failed)
             trials = [
-                t for t in book.trials.values() if candidate.host or t.id in failed or (through_nvcc and t.uses_nvcc)
+                t for t in book.trials.values() if every_trial or t.id in failed or (through_nvcc and t.uses_nvcc)
             ]
             outcomes = run_trials(trials, with_attempt(facts, candidate), options, book, workspace)
             yield (attempt := replace(candidate, outcomes=outcomes))
@@ -47,13 +47,15 @@ def try_remedies(facts: Facts, options: Options, book: RuleBook, workspace: Work
         rule = book.rules[name]
         if name in options.waivers or hit.severity == "info":
             continue
-        if hit.trials:
-            attempts += tried(list(_cures(rule, facts)))
+        cures = list(tried(list(_cures(rule, facts)))) if hit.trials else []
+        attempts += cures
         # Another compiler is proven only if it meets the real nvcc.
         if rule.other_compiler and (facts.toolkit.state == "ok" or options.cpu_only) and "glibc" not in facts.assumed:
             swaps = [Attempt(name, host=host) for host in compilers()]
             hopeful = [swap for swap in swaps if name not in fire(with_attempt(facts, swap), options, book)]
-            attempts += tried(hopeful[:_MOST_COMPILERS])
+            # Behind a flag that works, another compiler is only an alternative, and not worth a second whole check.
+            cured = any(is_verified(cure, facts, fired, options, book) for cure in cures)
+            attempts += tried(hopeful[:_MOST_COMPILERS], every_trial=not cured)
     return tuple(attempts)
 
 
