@@ -74,6 +74,7 @@ def test_the_host_is_the_one_that_nvcc_picks(tmp_path):
     run = as_json("check", env={"PATH": first_on_path(tmp_path / "bin")})
     assert run.ids("error") == ["host-compiler-incomplete"]
     assert run.finding("host-compiler-incomplete")["remedies"][0]["verified"]
+    assert run.json["facts"]["toolkit"]["max_gcc"] >= 11
 
 
 def test_a_link_to_nvcc_from_another_folder_is_named(report, tmp_path):

@@ -12,13 +12,13 @@ from gpudoctor.checks import FOLDER
 from gpudoctor.facts import Host, Request, Selector, Toolkit
 from gpudoctor.options import Named
 from gpudoctor.probe.failure import failure
+from gpudoctor.probe.find_compilers import compilers_on_path
 from gpudoctor.probe.fingerprint import fingerprint
 from gpudoctor.probe.toolkit import DryRun
 from gpudoctor.versions import numbers
 from gpudoctor.workspace import Workspace
 
 DEFAULT = "nvcc's default"
-_COMPILER_NAME = re.compile(r"(?:[\w.]+-)*(?:g|clang)\+\+(?:-[0-9.]+)?")
 _HEADER_FLAGS = ("--sysroot", "-isystem", "-I", "-idirafter", "-stdlib", "--gcc-toolchain", "--gcc-install-dir", "-B")
 
 
@@ -78,16 +78,12 @@ def identify(compiler: Named, request: Request, workspace: Workspace) -> Host:
 
 def other_compilers(current: Host, toolkit: Toolkit | None, request: Request, workspace: Workspace) -> list[Host]:
     """Working compilers on PATH that differ from `current` and that the toolkit admits, likeliest cure first."""
-    seen = {os.path.realpath(path) for path in (current.path, current.cxx)}
+    own = {os.path.realpath(path) for path in (current.path, current.cxx)}
     found: dict[tuple[str, str], Host] = {}
-    for folder in filter(os.path.isdir, workspace.environ.get("PATH", "").split(os.pathsep)):
-        names = os.listdir(folder) if os.access(folder, os.R_OK) and flags.is_safe_folder(folder) else []
-        for name in sorted(name for name in names if "++" in name and _COMPILER_NAME.fullmatch(name)):
-            path = os.path.abspath(os.path.join(folder, name))
-            if os.path.realpath(path) not in seen:
-                seen.add(os.path.realpath(path))
-                host = identify(Named(path, "--fix"), request, workspace)
-                found.setdefault((host.name, host.libstdcxx), host)
+    for path in compilers_on_path(workspace):
+        if os.path.realpath(path) not in own:
+            host = identify(Named(path, "--fix"), request, workspace)
+            found.setdefault((host.name, host.libstdcxx), host)
     found.pop((current.name, current.libstdcxx), None)
     ceilings = {"gcc": toolkit.max_gcc, "clang": toolkit.max_clang} if toolkit else {}
     working = [host for host in found.values() if host.state == "ok"]

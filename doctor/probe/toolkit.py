@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpudoctor.facts import Toolkit
-from gpudoctor.flags import refuse_shell_path
+from gpudoctor.flags import is_plain, refuse_shell_path
 from gpudoctor.options import Named
 from gpudoctor.probe.failure import failure
+from gpudoctor.probe.find_compilers import compilers_on_path
 from gpudoctor.probe.find_nvcc import choose_nvcc, parse_nvcc_version, selectors
 from gpudoctor.probe.fingerprint import fingerprint
 from gpudoctor.text import read_if_present
@@ -50,6 +51,8 @@ def probe_toolkit(named: Named | None, ccbin: Sequence[str], workspace: Workspac
     # A dry run reads no source. If it fails, --version, the host probe or a trial says why.
     tried = workspace.run([path, *ccbin, "--dryrun", "-c", "probe.cu"])
     dry_run = parse_dry_run(tried.output)
+    if tried.ended == "exited" and not dry_run.variables:
+        dry_run = _layout_with_another_host(path, workspace)
     identity = _identity(path, dry_run, workspace)
     # What nvcc says of itself can be remembered only once the dry run has shown the programs behind it.
     proof = identity if tried.ok and dry_run.commands else None
@@ -60,6 +63,15 @@ def probe_toolkit(named: Named | None, ccbin: Sequence[str], workspace: Workspac
         return replace(toolkit, state=state, detail=detail), nothing
     toolkit = replace(toolkit, state="ok", version=version, fingerprint=identity)
     return _describe(toolkit, dry_run, proof, workspace), dry_run
+
+
+def _layout_with_another_host(path: str, workspace: Workspace) -> DryRun:
+    """nvcc tells nothing of its folders until some host compiler answers, and a remedy will need them."""
+    for host in filter(is_plain, compilers_on_path(workspace)):
+        tried = workspace.run([path, "-ccbin", host, "--dryrun", "-c", "probe.cu"])
+        if tried.ok or "host compiler" not in tried.output:
+            return DryRun(parse_dry_run(tried.output).variables, [])
+    return DryRun({}, [])
 
 
 def _bin_folder(path: str, dry_run: DryRun) -> str:
