@@ -1,5 +1,6 @@
 """What only a real GPU can show. Skipped elsewhere."""
 
+import fcntl
 import importlib.util
 import shutil
 import subprocess
@@ -11,6 +12,14 @@ import pytest
 from support import GPUDOCTOR, PROGRAMS, as_json, environment, gpudoctor, needs_gpu
 
 pytestmark = needs_gpu
+
+
+@pytest.fixture
+def sole_sanitizer(tmp_path_factory):
+    """Tests run side by side, and compute-sanitizer's instances share their ports."""
+    with open(tmp_path_factory.getbasetemp().parent / "sanitizer.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def test_a_healthy_machine_has_no_warning_and_launches_a_kernel():
@@ -41,7 +50,7 @@ def test_a_device_side_fallback_passes_with_device_optimisation_off():
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-def test_the_quick_suite_is_clean_under_memcheck():
+def test_the_quick_suite_is_clean_under_memcheck(sole_sanitizer):
     def memcheck(*arguments):
         command = ["compute-sanitizer", "--tool=memcheck", "--target-processes=all", *GPUDOCTOR, "test", *arguments]
         return subprocess.run(command, capture_output=True, text=True, timeout=600).stdout
@@ -94,7 +103,7 @@ def test_a_cupy_that_cannot_be_imported_names_the_extra(tmp_path):
     ("program", "cure", "remove"),
     [("fastmath_denormal.cu", ["--ftz=false"], []), ("fastmath_sine.cu", [], ["--use_fast_math"])],
 )
-def test_bisect_traces_fast_math_to_the_device_switch(program, cure, remove):
+def test_bisect_traces_fast_math_to_the_device_switch(program, cure, remove, sole_sanitizer):
     result = as_json("bisect", PROGRAMS / program, "--flags=--use_fast_math -lineinfo").json
     assert [result[key] for key in ("side", "cure", "remove", "verdict")] == ["device", cure, remove, "flag-semantics"]
     assert "compute-sanitizer memcheck finds nothing" in result["evidence"] or not shutil.which("compute-sanitizer")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from gpudoctor.bisect.bench import Bench, Trace
@@ -50,7 +51,8 @@ class Evidence:
 
 def examine_program(bench: Bench, debug: Variant, release: Variant, side: Side) -> Evidence:
     evidence = Evidence()
-    with bench.pool() as pool:
+    # compute-sanitizer can hang when two processes attach to it at once.
+    with bench.pool() if side == "host" else ThreadPoolExecutor(1) as pool:
         warned = pool.submit(bench.trace, release.plus("host", each(["-Wall", "-Wextra"])))
         if side == "host":
             builds = {"UBSan": "-fsanitize=undefined", "ASan": "-fsanitize=address"}

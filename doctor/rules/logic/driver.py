@@ -65,7 +65,7 @@ def gpu_hidden(facts: Facts, options: Options) -> Iterator[Hit]:
     mask = facts.environment.get("CUDA_VISIBLE_DEVICES")
     if _sees_no_gpu(facts) and mask is not None and facts.driver.physical_gpus != 0:
         count = facts.driver.physical_gpus
-        yield hit(f"CUDA_VISIBLE_DEVICES='{mask}'" + (f" hides all {count} of this machine's GPUs" if count else ""))
+        yield hit(f"CUDA_VISIBLE_DEVICES='{mask}'" + (f", and NVML counts {count} on this machine" if count else ""))
 
 
 def container_no_gpu(facts: Facts, options: Options) -> Iterator[Hit]:
