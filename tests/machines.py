@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gpudoctor.facts import CMake, Driver, Facts, Gpu, Host, Nvrtc, Outcome, Python, Request, System, Toolkit
-from gpudoctor.options import Options
+from gpudoctor.model.facts import CMake, Driver, Facts, Gpu, Host, Nvrtc, Outcome, Python, Request, System, Toolkit
+from gpudoctor.model.options import Options
 from gpudoctor.rules import assume
 from gpudoctor.rules.book import bundled
-from gpudoctor.rules.judge import judge
+from gpudoctor.workflows.judge import judge
 
 TRIALS = ("stdlib", "heavy", "ieee", "store-merging")
 HEALTHY = Facts(

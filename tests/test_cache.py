@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from gpudoctor import cache
-from gpudoctor.cache import Cache
+from gpudoctor.system import cache
+from gpudoctor.system.cache import Cache
 from support import GPUDOCTOR, as_json, environment, script
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from gpudoctor.config import load_project
-from gpudoctor.errors import UsageError
-from gpudoctor.options import make_request
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.options import make_request
+from gpudoctor.workflows.config import load_project
 from support import PROGRAMS, REPOSITORY, as_json, gpudoctor
 
 ASSUMED = ["--assume", "gcc=11.4", "--assume", "nvcc=12.8", "--assume", "gpu=9.0"]

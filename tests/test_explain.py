@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from gpudoctor.explain.explain import explain_log
-from gpudoctor.explain.reader import PIECE
 from gpudoctor.rules.book import bundled
+from gpudoctor.system.log_files import PIECE
+from gpudoctor.workflows.explain import explain_log
 from support import as_json, gpudoctor
 
 LOGS = {

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from gpudoctor.plan.environment import original_environment, plan_variables
-from gpudoctor.plan.guard import conflicts
 from gpudoctor.report import registry
+from gpudoctor.watch.guard import conflicts
+from gpudoctor.watch.variables import original_environment, plan_variables
 from machines import HEALTHY, machine, verdict
 from support import GPUDOCTOR, PROGRAMS, REPOSITORY, as_json, environment, gpudoctor, needs_gcc_12_2, script
 

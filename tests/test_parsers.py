@@ -9,20 +9,20 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpudoctor import archs, flags, versions
-from gpudoctor.bisect.search import smallest
-from gpudoctor.config import Config, load_project
-from gpudoctor.errors import UsageError
-from gpudoctor.examine import rejudge
-from gpudoctor.explain.explain import explain_log
-from gpudoctor.explain.sieve import Sieve
-from gpudoctor.options import Options
+from gpudoctor.logs.prefilter import LiteralPrefilter
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.options import Options
+from gpudoctor.model.text import printable
 from gpudoctor.probe.toolkit import parse_dry_run, parse_host_limits
 from gpudoctor.report.formats import json as json_format
 from gpudoctor.report.formats import markdown
 from gpudoctor.rules.book import bundled
-from gpudoctor.saved import compare, load_report
-from gpudoctor.text import printable
+from gpudoctor.toolchain import archs, flags, versions
+from gpudoctor.workflows.bisect.search import smallest
+from gpudoctor.workflows.check import rejudge
+from gpudoctor.workflows.config import Config, load_project
+from gpudoctor.workflows.explain import explain_log
+from gpudoctor.workflows.saved import compare, load_report
 from machines import failing, machine, verdict
 
 seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -151,7 +151,7 @@ def test_a_fault_is_found_amid_any_bytes(before, after):
 @seeded
 @given(st.binary(max_size=30), st.binary(min_size=1, max_size=60), st.binary(max_size=30))
 def test_the_sieve_never_drops_a_literal_that_is_there(before, literal, after):
-    assert Sieve([literal]).possible(before + literal + after) == [True]
+    assert LiteralPrefilter([literal]).possible(before + literal + after) == [True]
 
 
 @seeded

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from gpudoctor.facts import Selector
-from gpudoctor.records import to_data
+from gpudoctor.model.facts import Selector
+from gpudoctor.model.records import to_data
 from gpudoctor.report.formats import json as json_format
 from gpudoctor.report.formats import markdown
-from gpudoctor.saved import load_report
+from gpudoctor.workflows.saved import load_report
 from machines import HEALTHY, failing, machine, verdict
 from support import REPOSITORY, as_json, gpudoctor
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from gpudoctor.explain.explain import explain_log
-from gpudoctor.facts import Attempt, Gpu, Outcome, Selector
+from gpudoctor.model.facts import Attempt, Gpu, Outcome, Selector
 from gpudoctor.rules.book import bundled
 from gpudoctor.rules.conditions import fill
+from gpudoctor.workflows.explain import explain_log
 from machines import HEALTHY, failing, machine, severities, verdict
 from support import REPOSITORY, gpudoctor
 

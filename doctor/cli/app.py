@@ -10,18 +10,19 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from gpudoctor import __version__, process
+from gpudoctor import __version__
 from gpudoctor.cli.shared import ConfigFile, Format, Project, Verbose, option, with_shared_options
 from gpudoctor.cli.terminal import emit
-from gpudoctor.config import load_project
-from gpudoctor.errors import UsageError
-from gpudoctor.examine import examine, probe, rejudge
-from gpudoctor.plan.environment import plan_variables
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.results import Report
+from gpudoctor.model.text import printable
 from gpudoctor.report import registry
-from gpudoctor.results import Report
 from gpudoctor.rules.assume import parse_assumptions
-from gpudoctor.saved import compare, load_report
-from gpudoctor.text import printable
+from gpudoctor.system import process
+from gpudoctor.watch.variables import plan_variables
+from gpudoctor.workflows.check import examine, probe, rejudge
+from gpudoctor.workflows.config import load_project
+from gpudoctor.workflows.saved import compare, load_report
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -99,8 +100,8 @@ def test(
 ) -> None:
     """Check, then build and run the operator tests under the plan."""
     from gpudoctor.harness.selection import select
-    from gpudoctor.harness.suite import run_suite
     from gpudoctor.report import junit as junit_xml
+    from gpudoctor.workflows.suite import run_suite
 
     reporter = registry.load("formats", output)
     if cpu_only and device is not None:
@@ -139,7 +140,7 @@ def run(
     project: Project, command: Annotated[list[str], typer.Argument(metavar="CMD", help="The build command, after --.")]
 ) -> None:
     """Check, then run CMD with the plan in its environment; exits as CMD does."""
-    from gpudoctor.plan.guard import conflicts
+    from gpudoctor.watch.guard import conflicts
 
     report = _check(project)
     _tell_on_stderr(report)
@@ -152,7 +153,7 @@ def run(
     if any(conflict.refuse for conflict in found):
         raise typer.Exit(1)
     try:
-        process.become(command, {**os.environ, **plan_variables(report.plan, report.facts, os.environ)})
+        process.exec_replace(command, {**os.environ, **plan_variables(report.plan, report.facts, os.environ)})
     except (OSError, ValueError) as error:
         emit(printable(f"gpudoctor: cannot run '{command[0]}': {getattr(error, 'strerror', error)}"), sys.stderr)
         raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
@@ -163,7 +164,7 @@ def explain(
     log: Annotated[str, typer.Argument(metavar="LOG|-")], output: Format = "text", config: ConfigFile = None
 ) -> None:
     """Name the root cause in a build or run log."""
-    from gpudoctor.explain.explain import explain_log
+    from gpudoctor.workflows.explain import explain_log
 
     reporter = registry.load("formats", output)
     explanation = explain_log(log, load_project(config)[1])
@@ -209,7 +210,7 @@ def bisect(
     output: Format = "text",
 ) -> None:
     """Find why a program works in Debug and fails in Release, and the flag that cures it."""
-    from gpudoctor.bisect.diagnose import diagnose
+    from gpudoctor.workflows.bisect.diagnose import diagnose
 
     reporter = registry.load("formats", output)
     with project.workspace() as workspace:

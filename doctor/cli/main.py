@@ -26,7 +26,7 @@ def main() -> None:
 
 def _run() -> None:
     from gpudoctor.cli.signals import stopping_cleanly
-    from gpudoctor.errors import UsageError
+    from gpudoctor.model.errors import UsageError
 
     with stopping_cleanly():
         # Start-up makes many objects and no garbage. Not scanning them, now or at exit, shortens a warm check.
@@ -46,7 +46,7 @@ def _run() -> None:
 
 
 def _leave(message: str, code: int) -> NoReturn:
-    from gpudoctor.text import printable
+    from gpudoctor.model.text import printable
 
     with contextlib.suppress(OSError):
         print(f"gpudoctor: {printable(message)}", file=sys.stderr)

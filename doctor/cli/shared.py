@@ -12,12 +12,12 @@ from typing import Annotated, Any
 import typer
 
 from gpudoctor.cli.terminal import progress_line
-from gpudoctor.config import load_project
-from gpudoctor.options import BuildChoice, FailOn, Named, Options, Policy
-from gpudoctor.plan.environment import original_environment
-from gpudoctor.records import from_data
+from gpudoctor.model.options import BuildChoice, FailOn, Options, Policy, SourcedValue
+from gpudoctor.model.records import from_data
 from gpudoctor.rules.book import RuleBook
-from gpudoctor.workspace import Workspace, open_workspace
+from gpudoctor.system.workspace import Workspace, open_workspace
+from gpudoctor.watch.variables import original_environment
+from gpudoctor.workflows.config import load_project
 
 TOOLCHAIN, POLICY = "Toolchain", "Policy"
 
@@ -82,7 +82,7 @@ def _shared(
             ids = [book.rule(rule_id).id for listed in value for rule_id in listed.split(",")]
             changes["waivers"] = {**options.waivers, **dict.fromkeys(ids, "--ignore")}
         elif name != "config":
-            changes[name] = Named(value, flag) if isinstance(value, str) else value
+            changes[name] = SourcedValue(value, flag) if isinstance(value, str) else value
         if isinstance(value, bool):
             words.append(flag if value else f"--no-{flag[2:]}".replace("no-no-", ""))
         else:

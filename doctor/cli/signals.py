@@ -8,8 +8,8 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-from gpudoctor import process
-from gpudoctor.workspace import open_scratches, remove_scratch
+from gpudoctor.system import process
+from gpudoctor.system.workspace import open_scratches, remove_scratch
 
 _GRACE_SECONDS = 3
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
-from gpudoctor.text import printable
-from gpudoctor.workspace import Progress
+from gpudoctor.model.text import printable
+from gpudoctor.system.workspace import Progress
 
 
 def emit(text: str, stream: TextIO | None = None) -> None:

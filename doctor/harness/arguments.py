@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gpudoctor.errors import UsageError
+from gpudoctor.model.errors import UsageError
 
 DTYPES = ("float16", "float32", "float64", "int32")
 Fill = ArrayLike | Callable[[np.random.Generator, tuple[int, ...]], ArrayLike]

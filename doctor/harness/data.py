@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudoctor.errors import UsageError
 from gpudoctor.harness.arguments import ADD_TO, DTYPES, Argument, Sequence, SequenceIds, Sparse
 from gpudoctor.harness.declare import Case
 from gpudoctor.harness.protocol import GUARD_BYTES, KINDS, TensorLayout
+from gpudoctor.model.errors import UsageError
 
 Array = NDArray[Any]
 # Signalling NaNs, which no arithmetic produces. The one for float32 serves int32 too.

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from gpudoctor.errors import UsageError
 from gpudoctor.harness.arguments import ASSIGN_TO, Argument, Mode
+from gpudoctor.model.errors import UsageError
 
 Place = Literal["cpu", "gpu"]
 PLACES: tuple[Place, ...] = ("cpu", "gpu")
@@ -51,7 +51,7 @@ class Case:
     def run(self, *, seed: int = 0, places: Iterable[Place] | None = None) -> dict[str, str]:
         """Run this case under the plan; see `FunctionCompare.run`."""
         __tracebackhide__ = True
-        from gpudoctor.harness.embedded import run_or_raise
+        from gpudoctor.api.embedded import run_or_raise
 
         return run_or_raise([self], seed, places)
 
@@ -125,7 +125,7 @@ class FunctionCompare:
         it, and `places=["cpu"]` needs only the host compiler.
         """
         __tracebackhide__ = True
-        from gpudoctor.harness.embedded import run_or_raise
+        from gpudoctor.api.embedded import run_or_raise
 
         return run_or_raise(self.cases, seed, places)
 

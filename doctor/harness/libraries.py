@@ -5,14 +5,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from gpudoctor import flags
 from gpudoctor.checks import FOLDER
-from gpudoctor.facts import Facts
+from gpudoctor.compile.build import Built, build_with_host, build_with_nvcc
+from gpudoctor.model.facts import Facts
+from gpudoctor.model.results import Plan
 from gpudoctor.plan.configure import host_side_of_nvcc
-from gpudoctor.process import cores
-from gpudoctor.results import Plan
-from gpudoctor.trials.build import Built, build_with_host, build_with_nvcc
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.process import cores
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain import flags
 
 _INCLUDE = f"-I{FOLDER / 'include'}"
 

@@ -7,9 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from gpudoctor.archs import parse_arch
-from gpudoctor.errors import UsageError
-from gpudoctor.facts import Facts, Gpu
+from gpudoctor.compile.build import Built
 from gpudoctor.harness.compare import problems
 from gpudoctor.harness.data import Array, Data, make_data
 from gpudoctor.harness.declare import Case, Place
@@ -17,13 +15,15 @@ from gpudoctor.harness.libraries import Libraries
 from gpudoctor.harness.protocol import Reply, Request
 from gpudoctor.harness.selection import OPTIMIZER, Selection, trial_id, trial_place
 from gpudoctor.harness.worker import UNDER_SANITIZER, Worker
-from gpudoctor.process import cores
-from gpudoctor.results import CaseResult, Plan, Status
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.facts import Facts, Gpu
+from gpudoctor.model.results import CaseResult, Plan, Status
+from gpudoctor.model.text import first_errors
 from gpudoctor.rules.book import Trial
-from gpudoctor.text import first_errors
-from gpudoctor.trials.build import Built
+from gpudoctor.system.process import cores
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain.archs import parse_arch
 from gpudoctor.trials.run import run_trial
-from gpudoctor.workspace import Workspace
 
 OUT_OF_MEMORY = "out of memory"
 _BUILT_ONLY = "built, and not run (--build-only)"

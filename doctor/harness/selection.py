@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Literal
 
 from gpudoctor.checks import FOLDER
-from gpudoctor.errors import UsageError
 from gpudoctor.harness import declare
 from gpudoctor.harness.declare import Case, Place
-from gpudoctor.records import from_data
-from gpudoctor.results import CaseResult, Listing
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.records import from_data
+from gpudoctor.model.results import CaseResult, Listing
+from gpudoctor.model.text import read_if_present
 from gpudoctor.rules.book import RuleBook, Trial
-from gpudoctor.text import read_if_present
 
 Suite = Literal["quick", "full"]
 OPTIMIZER = "optimizer"

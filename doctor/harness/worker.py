@@ -15,11 +15,11 @@ import numpy as np
 
 from gpudoctor.harness.data import Array
 from gpudoctor.harness.protocol import Reply, Request
-from gpudoctor.options import DEFAULT_TIMEOUT
+from gpudoctor.model.options import DEFAULT_TIMEOUT
+from gpudoctor.model.text import first_errors
 from gpudoctor.probe.child import script_command
-from gpudoctor.process import Child
-from gpudoctor.text import first_errors
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.process import Child
+from gpudoctor.system.workspace import Workspace
 
 _ALIGNMENT = 256
 UNDER_SANITIZER = any(name.startswith("NV_SANITIZER") for name in os.environ)

@@ -1,14 +1,14 @@
-"""The one place where compilers, architectures and flags become a plan."""
+"""The one place where compilers, architectures and flags exec_replace a plan."""
 
 from collections.abc import Sequence
 
-from gpudoctor import flags
-from gpudoctor.facts import Attempt, BuildType, Facts
-from gpudoctor.flags import Flags
-from gpudoctor.options import ARCH_VARIABLES
-from gpudoctor.plan.targets import targets
+from gpudoctor.model.facts import Attempt, BuildType, Facts
+from gpudoctor.model.options import ARCH_VARIABLES
+from gpudoctor.model.results import Plan
 from gpudoctor.probe.host import DEFAULT
-from gpudoctor.results import Plan
+from gpudoctor.toolchain import flags
+from gpudoctor.toolchain.flags import Flags
+from gpudoctor.toolchain.targets import targets
 
 LEVELS: dict[BuildType, Flags] = {"Release": ("-DNDEBUG", "-O3"), "Debug": ("-g", "-O0")}
 # The plan states these itself.

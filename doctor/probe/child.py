@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gpudoctor.process import Result
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.process import Result
+from gpudoctor.system.workspace import Workspace
 
 # Run through -c with the working folder taken off the path, so that no file there or beside the script
 # can shadow a module, while PYTHONPATH and the user's site-packages still count.

@@ -4,11 +4,11 @@ import os
 import re
 import sys
 
-from gpudoctor.facts import Driver, Gpu
+from gpudoctor.model.facts import Driver, Gpu
+from gpudoctor.model.text import read_if_present
 from gpudoctor.probe.child import ask_child
 from gpudoctor.probe.failure import failure
-from gpudoctor.text import read_if_present
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.workspace import Workspace
 
 _DRIVER_VERSION = r"[0-9]{3,4}\.[0-9]+(?:\.[0-9]+)?"
 

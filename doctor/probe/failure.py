@@ -1,8 +1,8 @@
 """Wording for a tool that did not give the expected answer."""
 
-from gpudoctor.facts import State
-from gpudoctor.process import Result
-from gpudoctor.text import first_errors
+from gpudoctor.model.facts import State
+from gpudoctor.model.text import first_errors
+from gpudoctor.system.process import Result
 
 
 def failure(tool: str, result: Result) -> tuple[State, str]:

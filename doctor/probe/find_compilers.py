@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from gpudoctor.flags import is_safe_folder
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain.flags import is_safe_folder
 
 _COMPILER_NAME = re.compile(r"(?:[\w.]+-)*(?:g|clang)\+\+(?:-[0-9.]+)?")
 

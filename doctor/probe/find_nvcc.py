@@ -6,28 +6,28 @@ import re
 import sys
 from collections.abc import Iterator
 
-from gpudoctor.facts import Selector
-from gpudoctor.flags import is_safe_folder
-from gpudoctor.options import Named
-from gpudoctor.versions import numbers
-from gpudoctor.workspace import Workspace
+from gpudoctor.model.facts import Selector
+from gpudoctor.model.options import SourcedValue
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain.flags import is_safe_folder
+from gpudoctor.toolchain.versions import numbers
 
 HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
 _INSTALL_FOLDERS = ("/usr/local/cuda", "/opt/cuda", "/usr/local/cuda-*", "/opt/cuda-*")
 
 
-def choose_nvcc(named: Named | None, workspace: Workspace) -> Named | None:
+def choose_nvcc(named: SourcedValue | None, workspace: Workspace) -> SourcedValue | None:
     """A named nvcc is returned even if it does not exist: it is never swapped for another."""
     if not named and workspace.environ.get("CUDACXX", "").strip():
-        named = Named(_program_in(workspace.environ["CUDACXX"], workspace), "CUDACXX")
+        named = SourcedValue(_program_in(workspace.environ["CUDACXX"], workspace), "CUDACXX")
     if named:
-        return Named(workspace.which(named.value) or named.value, named.source)
+        return SourcedValue(workspace.which(named.value) or named.value, named.source)
     return next(installed_nvccs(workspace), None)
 
 
-def installed_nvccs(workspace: Workspace) -> Iterator[Named]:
+def installed_nvccs(workspace: Workspace) -> Iterator[SourcedValue]:
     if on_path := workspace.which("nvcc"):
-        yield Named(on_path, "PATH")
+        yield SourcedValue(on_path, "PATH")
     roots = [(workspace.environ.get(name, ""), name) for name in HOME_VARIABLES]
     for pattern in _INSTALL_FOLDERS:
         roots += [(root, "its install folder") for root in sorted(glob.glob(pattern), key=numbers, reverse=True)]
@@ -36,7 +36,7 @@ def installed_nvccs(workspace: Workspace) -> Iterator[Named]:
         roots += [(root, "NVIDIA's wheels") for root in sorted(wheels, reverse=True)]
     for root, source in roots:
         if root and (path := workspace.which(os.path.join(root, "bin", "nvcc"))):
-            yield Named(path, source)
+            yield SourcedValue(path, source)
 
 
 def parse_nvcc_version(output: str) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from gpudoctor.cache import digest, signature
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.cache import digest, signature
+from gpudoctor.system.workspace import Workspace
 
 _STEERING = re.compile(
     r"(GCC|CCC|CLANG|NVCC|NVVM|CICC|PTXAS|CUDAFE|LD|CCACHE)_.*"

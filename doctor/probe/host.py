@@ -7,58 +7,58 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from gpudoctor import flags
 from gpudoctor.checks import FOLDER
-from gpudoctor.facts import Host, Request, Selector, Toolkit
-from gpudoctor.options import Named
+from gpudoctor.model.facts import Host, Request, Selector, Toolkit
+from gpudoctor.model.options import SourcedValue
 from gpudoctor.probe.failure import failure
 from gpudoctor.probe.find_compilers import compilers_on_path
 from gpudoctor.probe.fingerprint import fingerprint
 from gpudoctor.probe.toolkit import DryRun
-from gpudoctor.versions import numbers
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain import flags
+from gpudoctor.toolchain.versions import numbers
 
 DEFAULT = "nvcc's default"
 _HEADER_FLAGS = ("--sysroot", "-isystem", "-I", "-idirafter", "-stdlib", "--gcc-toolchain", "--gcc-install-dir", "-B")
 
 
-def asked_for(named: Named | None, request: Request, workspace: Workspace) -> list[Named]:
+def asked_for(named: SourcedValue | None, request: Request, workspace: Workspace) -> list[SourcedValue]:
     """Every choice of host compiler that reaches nvcc's command line. The last one wins."""
 
-    def ccbin(words: Sequence[str], source: str) -> list[Named]:
-        return [Named(value, f"-ccbin in {source}") for value in flags.values(words, flags.CCBIN)[-1:]]
+    def ccbin(words: Sequence[str], source: str) -> list[SourcedValue]:
+        return [SourcedValue(value, f"-ccbin in {source}") for value in flags.values(words, flags.CCBIN)[-1:]]
 
     variable = workspace.environ.get("CUDAHOSTCXX", "").strip()
     choices = [
         *ccbin(request.nvcc_prepend, "NVCC_PREPEND_FLAGS"),
         *ccbin(request.cudaflags, "CUDAFLAGS"),
-        *([Named(variable, "CUDAHOSTCXX")] if variable else []),
+        *([SourcedValue(variable, "CUDAHOSTCXX")] if variable else []),
         *ccbin(request.flags, "--flags"),
         *([named] if named else []),
         *ccbin(request.nvcc_append, "NVCC_APPEND_FLAGS"),
     ]
-    resolved = [Named(_locate(choice.value, workspace), choice.source) for choice in choices]
-    for choice in resolved[-1:] or [Named(workspace.environ.get("NVCC_CCBIN", ""), "NVCC_CCBIN")]:
+    resolved = [SourcedValue(_locate(choice.value, workspace), choice.source) for choice in choices]
+    for choice in resolved[-1:] or [SourcedValue(workspace.environ.get("NVCC_CCBIN", ""), "NVCC_CCBIN")]:
         flags.refuse_shell_path(_locate(choice.value, workspace), f"the host compiler from {choice.source}")
     return resolved
 
 
-def probe_host(choices: Sequence[Named], request: Request, dry_run: DryRun, workspace: Workspace) -> Host:
+def probe_host(choices: Sequence[SourcedValue], request: Request, dry_run: DryRun, workspace: Workspace) -> Host:
     chosen = choices[-1] if choices else _default(dry_run, workspace)
     # nvcc has the last word, as a wrapper around it may add a -ccbin of its own.
     used = dry_run.host and workspace.which(dry_run.host, dry_run.variables.get("PATH"))
     if used and os.path.realpath(used) != os.path.realpath(chosen.value):
-        chosen = Named(used, "nvcc itself" if choices else DEFAULT)
+        chosen = SourcedValue(used, "nvcc itself" if choices else DEFAULT)
     host = identify(chosen, request, workspace)
     others = [choice for choice in choices if choice != chosen]
     if cxx := workspace.environ.get("CXX", "").strip():
-        others.append(Named(cxx, "CXX"))
+        others.append(SourcedValue(cxx, "CXX"))
     if host.state != "ok":
         return host
     return replace(host, selectors=tuple(_selector(other, host, workspace) for other in others))
 
 
-def identify(compiler: Named, request: Request, workspace: Workspace) -> Host:
+def identify(compiler: SourcedValue, request: Request, workspace: Workspace) -> Host:
     host = Host(path=compiler.value, found_by=compiler.source)
     if not workspace.which(host.path):
         return replace(host, state="absent", detail=f"'{host.path}' ({compiler.source}) is not a program that exists")
@@ -82,7 +82,7 @@ def other_compilers(current: Host, toolkit: Toolkit | None, request: Request, wo
     found: dict[tuple[str, str], Host] = {}
     for path in compilers_on_path(workspace):
         if os.path.realpath(path) not in own:
-            host = identify(Named(path, "--fix"), request, workspace)
+            host = identify(SourcedValue(path, "--fix"), request, workspace)
             found.setdefault((host.name, host.libstdcxx), host)
     found.pop((current.name, current.libstdcxx), None)
     ceilings = {"gcc": toolkit.max_gcc, "clang": toolkit.max_clang} if toolkit else {}
@@ -91,14 +91,14 @@ def other_compilers(current: Host, toolkit: Toolkit | None, request: Request, wo
     return sorted(admitted, key=lambda host: (host.family == current.family, numbers(host.version)), reverse=True)
 
 
-def _default(dry_run: DryRun, workspace: Workspace) -> Named:
+def _default(dry_run: DryRun, workspace: Workspace) -> SourcedValue:
     """nvcc runs `gcc`, not `g++`. It reads NVCC_CCBIN from 12.6 on, which its dry run then shows."""
     ccbin = _locate(workspace.environ.get("NVCC_CCBIN", ""), workspace)
     if ccbin and (not dry_run.host or _locate(dry_run.host, workspace) == ccbin):
-        return Named(ccbin, "NVCC_CCBIN")
+        return SourcedValue(ccbin, "NVCC_CCBIN")
     names = ("gcc",) if dry_run.variables else ("gcc", "g++", "c++", "clang++")
     paths = (workspace.which(name, dry_run.variables.get("PATH")) for name in names)
-    return Named(next(filter(None, paths), "gcc"), DEFAULT)
+    return SourcedValue(next(filter(None, paths), "gcc"), DEFAULT)
 
 
 def _locate(compiler: str, workspace: Workspace) -> str:
@@ -107,7 +107,7 @@ def _locate(compiler: str, workspace: Workspace) -> str:
     return workspace.which(compiler) or compiler
 
 
-def _selector(choice: Named, host: Host, workspace: Workspace) -> Selector:
+def _selector(choice: SourcedValue, host: Host, workspace: Workspace) -> Selector:
     program = workspace.which(choice.value)
     if program and os.path.realpath(program) in map(os.path.realpath, (host.path, host.cxx)):
         return Selector(choice.source, choice.value, host.name)

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from gpudoctor.errors import UsageError
-from gpudoctor.facts import CMake, Driver, Facts, Host, Nvrtc, Python, State, System, Toolkit
-from gpudoctor.options import Options, make_request
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.facts import CMake, Driver, Facts, Host, Nvrtc, Python, State, System, Toolkit
+from gpudoctor.model.options import Options, make_request
 from gpudoctor.probe.driver import probe_driver
 from gpudoctor.probe.host import asked_for, probe_host
 from gpudoctor.probe.python import probe_nvrtc, probe_python
 from gpudoctor.probe.system import probe_cmake, probe_system, recorded_environment
 from gpudoctor.probe.toolkit import DryRun, probe_toolkit
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.workspace import Workspace
 
 T = TypeVar("T")
 

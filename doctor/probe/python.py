@@ -8,20 +8,20 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpudoctor import archs, flags
-from gpudoctor.errors import UsageError
-from gpudoctor.facts import Nvrtc, Python
-from gpudoctor.options import Named
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.facts import Nvrtc, Python
+from gpudoctor.model.options import SourcedValue
+from gpudoctor.model.records import from_data
+from gpudoctor.model.text import read_if_present
 from gpudoctor.probe.child import ask_child
 from gpudoctor.probe.failure import failure
-from gpudoctor.records import from_data
-from gpudoctor.text import read_if_present
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain import archs, flags
 
 _NVRTC_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
 
 
-def probe_python(named: Named | None, workspace: Workspace) -> tuple[Python, list[str]]:
+def probe_python(named: SourcedValue | None, workspace: Workspace) -> tuple[Python, list[str]]:
     """The environment, and the folders that it imports from."""
     if not named:
         folders = [folder for folder in sys.path if folder]

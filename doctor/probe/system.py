@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import distro
 
-from gpudoctor.cache import signature
-from gpudoctor.facts import CMake, System
+from gpudoctor.model.facts import CMake, System
+from gpudoctor.model.text import read_if_present
 from gpudoctor.probe.failure import failure
-from gpudoctor.text import read_if_present
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.cache import signature
+from gpudoctor.system.workspace import Workspace
 
 # Reports are pasted in public, so nothing outside this list is recorded.
 RECORDED_VARIABLES = (
@@ -55,7 +55,7 @@ def probe_cmake(workspace: Workspace) -> CMake:
     path = workspace.which("cmake")
     if not path:
         return CMake("absent")
-    result = workspace.ask([path, "--version"], signature(path) if _is_cmake_itself(path) else None)
+    result = workspace.run_cached([path, "--version"], signature(path) if _is_cmake_itself(path) else None)
     match = re.search(r"cmake3? version ([0-9]+\.[0-9]+\.[0-9]+)", result.output)
     if not (result.ok and match):
         return CMake(*failure(path, result), path=path)

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpudoctor.facts import Toolkit
-from gpudoctor.flags import is_plain, refuse_shell_path
-from gpudoctor.options import Named
+from gpudoctor.model.facts import Toolkit
+from gpudoctor.model.options import SourcedValue
+from gpudoctor.model.text import read_if_present
 from gpudoctor.probe.failure import failure
 from gpudoctor.probe.find_compilers import compilers_on_path
 from gpudoctor.probe.find_nvcc import choose_nvcc, parse_nvcc_version, selectors
 from gpudoctor.probe.fingerprint import fingerprint
-from gpudoctor.text import read_if_present
-from gpudoctor.versions import numbers
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain.flags import is_plain, refuse_shell_path
+from gpudoctor.toolchain.versions import numbers
 
 _STEPS = ("cicc", "ptxas", "cudafe++", "fatbinary", "nvlink")
 
@@ -36,7 +36,7 @@ class DryRun(NamedTuple):
         return [os.path.normpath(word[2:]) for word in words if word.startswith(flag)]
 
 
-def probe_toolkit(named: Named | None, ccbin: Sequence[str], workspace: Workspace) -> tuple[Toolkit, DryRun]:
+def probe_toolkit(named: SourcedValue | None, ccbin: Sequence[str], workspace: Workspace) -> tuple[Toolkit, DryRun]:
     nothing = DryRun({}, [])
     chosen = choose_nvcc(named, workspace)
     if chosen is None:
@@ -56,7 +56,9 @@ def probe_toolkit(named: Named | None, ccbin: Sequence[str], workspace: Workspac
     identity = _identity(path, dry_run, workspace)
     # What nvcc says of itself can be remembered only once the dry run has shown the programs behind it.
     proof = identity if tried.ok and dry_run.commands else None
-    result = workspace.ask([path, "--version"], proof, min(workspace.timeout, 10) if tried.ended == "timeout" else None)
+    result = workspace.run_cached(
+        [path, "--version"], proof, min(workspace.timeout, 10) if tried.ended == "timeout" else None
+    )
     version = parse_nvcc_version(result.output)
     if not (result.ok and version):
         state, detail = failure(path, result)
@@ -94,7 +96,7 @@ def _identity(path: str, dry_run: DryRun, workspace: Workspace) -> str:
 
 
 def _describe(toolkit: Toolkit, dry_run: DryRun, proof: str | None, workspace: Workspace) -> Toolkit:
-    usage = workspace.ask([toolkit.path, "--help"], proof).output
+    usage = workspace.run_cached([toolkit.path, "--help"], proof).output
     ptxas = _step("ptxas", toolkit.path, dry_run, workspace)
     root = os.path.dirname(_bin_folder(toolkit.path, dry_run))
     # Debian's nvcc names no include folder: its headers are the system's.
@@ -112,7 +114,7 @@ def _describe(toolkit: Toolkit, dry_run: DryRun, proof: str | None, workspace: W
         standards=tuple(sorted({int(year) for year in re.findall(r"'c\+\+([0-9]{2})'", usage)})),
         max_gcc=max_gcc,
         max_clang=max_clang,
-        parts=_part_versions(root, include, workspace.ask([ptxas, "--version"], proof).output if ptxas else ""),
+        parts=_part_versions(root, include, workspace.run_cached([ptxas, "--version"], proof).output if ptxas else ""),
         selectors=selectors(toolkit.path, toolkit.version, workspace),
     )
 

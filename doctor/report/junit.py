@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from gpudoctor.results import CaseResult, Report
-from gpudoctor.text import printable
+from gpudoctor.model.results import CaseResult, Report
+from gpudoctor.model.text import printable
 
 _TAGS = {"failed": "failure", "crashed": "error", "skipped": "skipped"}
 

@@ -1,9 +1,9 @@
 """The first lines of a report: one row for each part of the machine."""
 
-from gpudoctor.archs import dotted
-from gpudoctor.facts import USABLE, Facts, State
+from gpudoctor.model.facts import USABLE, Facts, State
+from gpudoctor.model.results import Report
 from gpudoctor.report.blocks import Table, Tone
-from gpudoctor.results import Report
+from gpudoctor.toolchain.archs import dotted
 
 _STATES: dict[State, str] = {
     "absent": "not found",

@@ -4,9 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
-from gpudoctor.report.machine_rows import machine_table
-from gpudoctor.results import (
+from gpudoctor.model.results import (
     CaseResult,
     Diagnosis,
     Difference,
@@ -19,6 +17,8 @@ from gpudoctor.results import (
     Result,
     Status,
 )
+from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
+from gpudoctor.report.machine_rows import machine_table
 
 _MOST_FAILURES = 20
 # The rows above the findings already say these.

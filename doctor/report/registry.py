@@ -5,7 +5,7 @@ import os
 from types import ModuleType
 from typing import Literal
 
-from gpudoctor.errors import unknown
+from gpudoctor.model.errors import unknown
 
 
 def load(group: Literal["formats", "exports"], name: str) -> ModuleType:

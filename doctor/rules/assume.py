@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from gpudoctor import archs
-from gpudoctor.errors import UsageError, unknown
-from gpudoctor.facts import CMake, Driver, Facts, Gpu, Host, Outcome, Toolkit
-from gpudoctor.rules import tables
+from gpudoctor.checks import tables
+from gpudoctor.model.errors import UsageError, unknown
+from gpudoctor.model.facts import CMake, Driver, Facts, Gpu, Host, Outcome, Toolkit
 from gpudoctor.rules.book import RuleBook
-from gpudoctor.versions import major, parse_version, release
+from gpudoctor.toolchain import archs
+from gpudoctor.toolchain.versions import major, parse_version, release
 
 KEYS = ("gcc", "clang", "nvcc", "glibc", "cmake", "driver", "gpu")
 

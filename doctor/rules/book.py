@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from gpudoctor import flags
 from gpudoctor.checks import FOLDER
-from gpudoctor.errors import UsageError, unknown
-from gpudoctor.records import from_data
-from gpudoctor.results import Severity
+from gpudoctor.logs.phrases import parse_phrase
+from gpudoctor.model.errors import UsageError, unknown
+from gpudoctor.model.records import from_data
+from gpudoctor.model.results import Severity
+from gpudoctor.model.text import read_text
 from gpudoctor.rules.conditions import Condition, validate
-from gpudoctor.rules.phrases import parse_phrase
-from gpudoctor.text import read_text
+from gpudoctor.toolchain import flags
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -39,7 +39,7 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
-class Advice:
+class RemedyTemplate:
     text: str
     when: Condition = field(default_factory=dict)
     apt: str = ""
@@ -80,7 +80,7 @@ class Rule:
     blocks_gpu: bool = False
     cure: tuple[Cure, ...] = ()
     other_compiler: bool = False
-    remedy: tuple[Advice, ...] = ()
+    remedy: tuple[RemedyTemplate, ...] = ()
     sources: tuple[str, ...] = ()
 
     @property

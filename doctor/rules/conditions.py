@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from gpudoctor import versions
-from gpudoctor.errors import unknown
+from gpudoctor.model.errors import unknown
+from gpudoctor.toolchain import versions
 
 Condition = dict[str, str]
 # A fact may have several values, as `arch` does. An unknown fact has none.
-View = Mapping[str, tuple[str, ...]]
+FactValues = Mapping[str, tuple[str, ...]]
 
 VERSION_KEYS = (
     *("gcc", "clang", "libstdcxx", "glibc", "nvcc", "ptxas", "nvrtc", "cmake", "driver", "driver_cuda"),
@@ -26,7 +26,7 @@ def validate(condition: Condition) -> None:
             raise unknown("fact", key, VERSION_KEYS + WORD_KEYS)
 
 
-def holds(condition: Condition, view: View) -> bool:
+def holds(condition: Condition, view: FactValues) -> bool:
     return all(
         any(versions.within(value, wanted) if key in VERSION_KEYS else value == wanted.lower() for value in values)
         for key, wanted in condition.items()
@@ -34,7 +34,7 @@ def holds(condition: Condition, view: View) -> bool:
     )
 
 
-def first_holding(conditions: Iterable[Condition], view: View) -> Condition | None:
+def first_holding(conditions: Iterable[Condition], view: FactValues) -> Condition | None:
     return next((condition for condition in conditions if holds(condition, view)), None)
 
 
@@ -42,7 +42,7 @@ def describe(condition: Condition) -> str:
     return " with ".join(f"{key} {wanted}" for key, wanted in condition.items()) or "always"
 
 
-def fill(template: str, view: View) -> str | None:
+def fill(template: str, view: FactValues) -> str | None:
     """Fill in each `{fact}`. A `[[part]]` is dropped if a fact in it is unknown; outside one, the result is None."""
 
     def known(text: str) -> bool:

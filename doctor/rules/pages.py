@@ -1,7 +1,7 @@
 """The rule reference, made from the rule files."""
 
-from gpudoctor.results import Reference, RulePage
-from gpudoctor.rules.book import Advice, Rule, RuleBook
+from gpudoctor.model.results import Reference, RulePage
+from gpudoctor.rules.book import RemedyTemplate, Rule, RuleBook
 from gpudoctor.rules.conditions import describe, generic
 
 
@@ -34,7 +34,7 @@ def _page(rule: Rule) -> RulePage:
     )
 
 
-def _advice(advice: Advice) -> str:
+def _advice(advice: RemedyTemplate) -> str:
     commands = filter(None, (advice.apt, advice.dnf, advice.pacman, advice.conda, advice.pip))
     listed = ", or ".join(f"`{generic(command)}`" for command in commands)
     return generic(advice.text) + (f": {listed}" if listed else "")

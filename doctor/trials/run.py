@@ -4,15 +4,15 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from gpudoctor import flags
-from gpudoctor.archs import parse_arch
-from gpudoctor.facts import Facts, Outcome
+from gpudoctor.compile.build import Built, Product, build_with_host, build_with_nvcc
+from gpudoctor.model.facts import Facts, Outcome
+from gpudoctor.model.results import Plan
 from gpudoctor.plan.configure import host_side_of_nvcc
-from gpudoctor.results import Plan
 from gpudoctor.rules.assume import can_launch
 from gpudoctor.rules.book import Trial
-from gpudoctor.trials.build import Built, Product, build_with_host, build_with_nvcc
-from gpudoctor.workspace import Workspace
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain import flags
+from gpudoctor.toolchain.archs import parse_arch
 
 # A program for another processor or a newer sysroot is not wrong just because it cannot run here.
 _FOR_ANOTHER_MACHINE = re.compile(r"Exec format error|version `GLIBC_[0-9.]+' not found")

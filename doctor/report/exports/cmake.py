@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from gpudoctor.plan.environment import cuda_flags_variable
-from gpudoctor.results import Report
+from gpudoctor.model.results import Report
+from gpudoctor.watch.variables import cuda_flags_variable
 
 _OPTIMISED_LEVELS = {"RELEASE": "-O3", "RELWITHDEBINFO": "-O2 -g", "MINSIZEREL": "-O1"}
 

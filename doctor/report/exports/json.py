@@ -3,8 +3,8 @@
 import json
 from collections.abc import Mapping
 
+from gpudoctor.model.results import Report
 from gpudoctor.report.formats.json import document
-from gpudoctor.results import Report
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
-from gpudoctor.results import Report
+from gpudoctor.model.results import Report
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:

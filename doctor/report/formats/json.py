@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from gpudoctor import __version__
-from gpudoctor.records import to_data
-from gpudoctor.results import Result
-from gpudoctor.saved import SCHEMA
+from gpudoctor.model.records import to_data
+from gpudoctor.model.results import Result
+from gpudoctor.workflows.saved import SCHEMA
 
 
 def document(result: Result) -> dict[str, Any]:

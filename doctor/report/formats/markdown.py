@@ -6,10 +6,10 @@ import socket
 from collections.abc import Callable, Iterator
 
 from gpudoctor import __version__
+from gpudoctor.model.results import Reference, Report, Result
+from gpudoctor.model.text import printable
 from gpudoctor.report.blocks import Block, Entry, Line, Table
 from gpudoctor.report.outline import outline
-from gpudoctor.results import Reference, Report, Result
-from gpudoctor.text import printable
 
 _STATUS = {"good": "ok", "warning": "warning", "error": "error"}
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator
 
-from gpudoctor.facts import Facts
-from gpudoctor.options import Options
-from gpudoctor.rules.hit import Hit
+from gpudoctor.model.facts import Facts
+from gpudoctor.model.match import RuleMatch
+from gpudoctor.model.options import Options
 from gpudoctor.rules.logic import architectures, driver, python, tools
 
 
-def raised_elsewhere(facts: Facts, options: Options) -> Iterator[Hit]:
+def raised_elsewhere(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     """For rules that a trial's or the operator suite's outcome raises directly."""
     return iter(())
 
 
-CHECKS: dict[str, Callable[[Facts, Options], Iterator[Hit]]] = {
+CHECKS: dict[str, Callable[[Facts, Options], Iterator[RuleMatch]]] = {
     name: function
     for module in (architectures, driver, python, tools)
     for name, function in vars(module).items()

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gpudoctor.archs import dotted
-from gpudoctor.facts import USABLE, Facts
-from gpudoctor.options import Options
-from gpudoctor.plan.targets import requested, targets
-from gpudoctor.rules import tables
-from gpudoctor.rules.hit import Hit, hit
+from gpudoctor.checks import tables
+from gpudoctor.model.facts import USABLE, Facts
+from gpudoctor.model.match import RuleMatch, hit
+from gpudoctor.model.options import Options
+from gpudoctor.toolchain.archs import dotted
+from gpudoctor.toolchain.targets import requested, targets
 
 
-def arch_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
+def arch_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     toolkit = facts.toolkit
     lacking = [arch for arch in requested(facts) if toolkit.archs and arch.name not in toolkit.archs]
     for arch in lacking:
@@ -23,18 +23,18 @@ def arch_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
         )
 
 
-def arch_undetectable(facts: Facts, options: Options) -> Iterator[Hit]:
+def arch_undetectable(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if "native" in facts.request.archs and not facts.gpus and facts.toolkit.state in USABLE:
         yield hit(f"{facts.request.archs_from} asks for 'native', and no GPU is visible")
 
 
-def arch_too_old_for_half(facts: Facts, options: Options) -> Iterator[Hit]:
+def arch_too_old_for_half(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     for arch in requested(facts):
         if arch.number < 53 and arch.name in facts.toolkit.archs:
             yield hit(f"{facts.request.archs_from} asks for sm_{arch.name}", severity="info")
 
 
-def no_kernel_image(facts: Facts, options: Options) -> Iterator[Hit]:
+def no_kernel_image(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     built = targets(facts)
     uncovered = [
         gpu

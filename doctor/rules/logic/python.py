@@ -3,31 +3,31 @@
 import re
 from collections.abc import Iterator
 
-from gpudoctor.archs import dotted, parse_arch
-from gpudoctor.facts import USABLE, Facts
-from gpudoctor.options import Options
-from gpudoctor.results import Severity
-from gpudoctor.rules import tables
-from gpudoctor.rules.hit import Hit, hit
-from gpudoctor.versions import major
+from gpudoctor.checks import tables
+from gpudoctor.model.facts import USABLE, Facts
+from gpudoctor.model.match import RuleMatch, hit
+from gpudoctor.model.options import Options
+from gpudoctor.model.results import Severity
+from gpudoctor.toolchain.archs import dotted, parse_arch
+from gpudoctor.toolchain.versions import major
 
 
-def nvrtc_missing(facts: Facts, options: Options) -> Iterator[Hit]:
+def nvrtc_missing(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.nvrtc.state == "absent":
         yield hit(facts.nvrtc.detail)
 
 
-def nvrtc_builtins_missing(facts: Facts, options: Options) -> Iterator[Hit]:
+def nvrtc_builtins_missing(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.nvrtc.state == "failed" and "nvrtc-builtins" in facts.nvrtc.detail:
         yield hit(facts.nvrtc.detail)
 
 
-def nvrtc_broken(facts: Facts, options: Options) -> Iterator[Hit]:
+def nvrtc_broken(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.nvrtc.state == "failed":
         yield hit(facts.nvrtc.detail)
 
 
-def nvrtc_arch_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
+def nvrtc_arch_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     nvrtc = facts.nvrtc
     known = nvrtc.archs or [int(name) for name in tables.archs_of(nvrtc.version) if name.isdigit()]
     for gpu in facts.gpus:
@@ -36,18 +36,18 @@ def nvrtc_arch_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
             yield hit(f"NVRTC {nvrtc.version} knows {span}; {gpu.name} is {dotted(gpu.capability)}")
 
 
-def cupy_missing(facts: Facts, options: Options) -> Iterator[Hit]:
+def cupy_missing(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if options.runs_operators and facts.gpus and not facts.python.cupy and not facts.python.named:
         yield hit(f"{facts.python.path} has no CuPy", extra=_extra(facts))
 
 
-def cupy_duplicated(facts: Facts, options: Options) -> Iterator[Hit]:
+def cupy_duplicated(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if len(facts.python.cupy) > 1:
         listed = ", ".join(f"{name} {version}" for name, version in facts.python.cupy.items())
         yield hit(f"installed: {listed}", severity=_severity(facts), wheels=" ".join(facts.python.cupy))
 
 
-def cupy_mismatch(facts: Facts, options: Options) -> Iterator[Hit]:
+def cupy_mismatch(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     for name in facts.python.cupy:
         wheel = re.fullmatch(r"cupy-cuda(1[0-9])[0-9x]", name)
         built_for = int(wheel[1]) if wheel else 0
@@ -62,13 +62,13 @@ def cupy_mismatch(facts: Facts, options: Options) -> Iterator[Hit]:
         yield hit(f"{name} is for CUDA {built_for}, but {seen}", wheels=name, extra=_extra(facts))
 
 
-def torch_cuda_mismatch(facts: Facts, options: Options) -> Iterator[Hit]:
+def torch_cuda_mismatch(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     python, toolkit = facts.python, facts.toolkit
     if python.torch_cuda and toolkit.state in USABLE and major(python.torch_cuda) != major(toolkit.version):
         yield hit(f"torch {python.torch} was built with CUDA {python.torch_cuda}", severity=_severity(facts))
 
 
-def torch_gpu_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
+def torch_gpu_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     python = facts.python
     if not python.torch_cuda:
         return

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from gpudoctor import flags
-from gpudoctor.facts import USABLE, Facts
-from gpudoctor.options import Options
-from gpudoctor.results import Severity
-from gpudoctor.rules import tables
-from gpudoctor.rules.hit import Hit, hit
-from gpudoctor.versions import major, numbers, release, within
+from gpudoctor.checks import tables
+from gpudoctor.model.facts import USABLE, Facts
+from gpudoctor.model.match import RuleMatch, hit
+from gpudoctor.model.options import Options
+from gpudoctor.model.results import Severity
+from gpudoctor.toolchain import flags
+from gpudoctor.toolchain.versions import major, numbers, release, within
 
 _HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
 _DEVICE_FAST_MATH = re.compile(r"--?(use_fast_math|ftz=true|prec-(div|sqrt)=false)")
 _HOST_FAST_MATH = ("-ffast-math", "-ffinite-math-only", "-funsafe-math-optimizations", "-fassociative-math")
 
 
-def tool_timeout(facts: Facts, options: Options) -> Iterator[Hit]:
+def tool_timeout(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     for tool in (facts.toolkit, facts.host, facts.driver):
         if tool.state == "timeout":
             yield hit(tool.detail)
@@ -26,27 +26,27 @@ def tool_timeout(facts: Facts, options: Options) -> Iterator[Hit]:
             yield hit(optional.detail, severity="warning")
 
 
-def probe_failed(facts: Facts, options: Options) -> Iterator[Hit]:
+def probe_failed(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     return (hit(tool.detail) for tool in (facts.cmake, facts.python) if tool.state == "failed")
 
 
-def nvcc_missing(facts: Facts, options: Options) -> Iterator[Hit]:
+def nvcc_missing(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.toolkit.state == "absent":
         yield hit(facts.toolkit.detail)
 
 
-def nvcc_broken(facts: Facts, options: Options) -> Iterator[Hit]:
+def nvcc_broken(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.toolkit.state == "failed":
         yield hit(facts.toolkit.detail)
 
 
-def cuda_home_invalid(facts: Facts, options: Options) -> Iterator[Hit]:
+def cuda_home_invalid(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     for selector in facts.toolkit.selectors:
         if selector.name in _HOME_VARIABLES and not selector.version:
             yield hit(f"{selector.name}={selector.value} has no working bin/nvcc", variable=selector.name)
 
 
-def nvcc_selectors_disagree(facts: Facts, options: Options) -> Iterator[Hit]:
+def nvcc_selectors_disagree(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     toolkit = facts.toolkit
     if toolkit.state != "ok":
         return
@@ -61,7 +61,7 @@ def nvcc_selectors_disagree(facts: Facts, options: Options) -> Iterator[Hit]:
             )
 
 
-def toolkit_mixed(facts: Facts, options: Options) -> Iterator[Hit]:
+def toolkit_mixed(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     toolkit = facts.toolkit
     # PTX from a front end newer than ptxas never assembles. Other mixtures may work, and a trial tells.
     doomed = release(toolkit.parts.get("nvidia-nvvm", "")) > release(toolkit.parts.get("ptxas", toolkit.version))
@@ -69,28 +69,28 @@ def toolkit_mixed(facts: Facts, options: Options) -> Iterator[Hit]:
         yield hit(f"nvcc {toolkit.version} is beside {', '.join(differing)}", severity="error" if doomed else "warning")
 
 
-def toolkit_lib_unsearched(facts: Facts, options: Options) -> Iterator[Hit]:
+def toolkit_lib_unsearched(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     folder = facts.toolkit.unsearched_lib
     if folder and folder not in facts.environment.get("LIBRARY_PATH", "").split(":"):
         yield hit(f"libcudadevrt.a is in {folder}", severity="info", lib=folder)
 
 
-def host_compiler_missing(facts: Facts, options: Options) -> Iterator[Hit]:
+def host_compiler_missing(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.host.state == "absent":
         yield hit(facts.host.detail)
 
 
-def host_compiler_incomplete(facts: Facts, options: Options) -> Iterator[Hit]:
+def host_compiler_incomplete(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.host.state == "failed" and "cc1plus" in facts.host.detail:
         yield hit(facts.host.detail)
 
 
-def host_compiler_broken(facts: Facts, options: Options) -> Iterator[Hit]:
+def host_compiler_broken(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if facts.host.state == "failed":
         yield hit(facts.host.detail)
 
 
-def host_compiler_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
+def host_compiler_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     host, toolkit = facts.host, facts.toolkit
     ceiling = toolkit.max_gcc if host.family == "gcc" else toolkit.max_clang
     if host.state in USABLE and ceiling and major(host.version) > ceiling:
@@ -102,7 +102,7 @@ def host_compiler_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
         )
 
 
-def host_selectors_disagree(facts: Facts, options: Options) -> Iterator[Hit]:
+def host_selectors_disagree(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     host = facts.host
     imposed = host.found_by in ("-ccbin in NVCC_APPEND_FLAGS", "nvcc itself")
     for selector in host.selectors:
@@ -117,7 +117,7 @@ def host_selectors_disagree(facts: Facts, options: Options) -> Iterator[Hit]:
         )
 
 
-def std_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
+def std_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     std, toolkit, host = facts.request.std, facts.toolkit, facts.host
     if std is None:
         return
@@ -137,14 +137,14 @@ def std_unsupported(facts: Facts, options: Options) -> Iterator[Hit]:
         )
 
 
-def cmake_too_old(facts: Facts, options: Options) -> Iterator[Hit]:
+def cmake_too_old(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     for keyword in facts.request.archs:
         first = tables.first_cmake_with(keyword)
         if first and within(facts.cmake.version, f"<{first}"):
             yield hit(f"'{keyword}' needs CMake {first}", severity=_cmake_severity(facts), first_cmake=first)
 
 
-def fast_math(facts: Facts, options: Options) -> Iterator[Hit]:
+def fast_math(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     request = facts.request
     device = ["=".join(option) for option in flags.options(request.nvcc_flags)]
     for flag in filter(_DEVICE_FAST_MATH.fullmatch, device):

@@ -1,0 +1,34 @@
+"""Running cases from a user's own test suite, under the plan that `gpudoctor test` would choose."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gpudoctor.harness.declare import PLACES, Case, Place, parse_places
+from gpudoctor.harness.selection import Selection
+from gpudoctor.model.errors import UsageError
+from gpudoctor.system.workspace import open_workspace
+from gpudoctor.watch.variables import original_environment
+from gpudoctor.workflows.config import load_project
+from gpudoctor.workflows.suite import run_suite
+
+
+def run_or_raise(cases: Sequence[Case], seed: int, places: Iterable[Place] | None) -> dict[str, str]:
+    __tracebackhide__ = True
+    wanted = PLACES if places is None else parse_places(places)
+    chosen = {case: own for case in cases if (own := tuple(place for place in case.places if place in wanted))}
+    if not chosen:
+        raise UsageError(f"there is no case to run on {' or '.join(wanted)}")
+    options, book = load_project()
+    cpu_only = "gpu" not in wanted
+    require_gpu = not cpu_only and (places is not None or options.require_gpu)
+    options = replace(options, cpu_only=cpu_only, require_gpu=require_gpu, runs_operators=True)
+    selection = Selection(chosen, seed=seed, paths=tuple(dict.fromkeys(case.operator.declared_in for case in cases)))
+    with open_workspace(original_environment(os.environ), options.timeout, not options.no_cache) as workspace:
+        report = run_suite(selection, options, book, workspace)
+    if not report.ok:
+        failing = ("error", options.fail_on)
+        reasons = [f"{f.id}: {f.title}\n" + "\n".join(f.evidence) for f in report.findings if f.severity in failing]
+        reasons += [f"{case.id} {case.status} (seed {seed}): {case.detail}" for case in report.cases or () if case.bad]
+        raise AssertionError("\n".join(reasons))
+    return {case.id: case.status for case in report.cases or ()}

@@ -1,0 +1,1 @@
+"""Building one source under a plan, through the cache."""

@@ -1,1 +1,0 @@
-"""Finding the root cause in a log."""

@@ -1,0 +1,1 @@
+"""Recognising faults in text that tools printed."""

@@ -1,0 +1,146 @@
+"""What the commands conclude. Saved reports hold these records, so a new field needs a default."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gpudoctor.model.facts import BuildType, Facts
+
+Severity = Literal["error", "warning", "info"]
+Status = Literal["passed", "failed", "crashed", "skipped"]
+ChangeKind = Literal["cause", "finding", "plan", "other"]
+Verdict = Literal["compiler-bug", "undefined-behaviour", "flag-semantics", "unknown"]
+Side = Literal["host", "device"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    text: str
+    verified: bool = False
+    # Text to paste, such as a project rule.
+    snippet: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    id: str
+    severity: Severity
+    title: str
+    evidence: tuple[str, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    sources: tuple[str, ...] = ()
+    cause: str = ""
+    subject: str = ""
+    forbids_release: bool = False
+    exposure: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    build_type: BuildType
+    forced_by: tuple[str, ...]
+    nvcc: str | None
+    host_compiler: str | None
+    archs: tuple[str, ...]
+    cuda_flags: tuple[str, ...]
+    cxx_flags: tuple[str, ...]
+    cxx: str | None = None
+    # Whether the architectures were given to gpudoctor, and so bind every build tool.
+    archs_chosen: bool = False
+    std: int | None = None
+    device_debug: bool = False
+    # The part of the flags that a build must not lose.
+    host_cures: tuple[str, ...] = ()
+    nvcc_cures: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    library_path: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CaseResult:
+    id: str
+    operator: str
+    place: Literal["cpu", "gpu"]
+    status: Status
+    detail: str = ""
+    replay: str = ""
+    release_only: bool = False
+
+    @property
+    def bad(self) -> bool:
+        return self.status in ("failed", "crashed")
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    ok: bool
+    facts: Facts
+    plan: Plan | None
+    findings: tuple[Finding, ...]
+    # Rules that were weighed and do not apply, and why.
+    notes: tuple[str, ...] = ()
+    waived: dict[str, str] = field(default_factory=dict)
+    cases: tuple[CaseResult, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """The cases that `test` would run; each is reported as skipped."""
+
+    cases: tuple[CaseResult, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: ChangeKind
+    key: str
+    a: str | None
+    b: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    a: str
+    b: str
+    differences: tuple[Change, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    outcome: Literal["reproduced", "flaky", "debug-fails", "release-passes", "flags-ignored"]
+    summary: str
+    builds: int
+    side: Side | None = None
+    level: str | None = None
+    cure: tuple[str, ...] = ()
+    # Flags of the user's that must go, where no added flag undoes them.
+    remove: tuple[str, ...] = ()
+    verdict: Verdict = "unknown"
+    evidence: tuple[str, ...] = ()
+    rule: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class RulePage:
+    id: str
+    severity: Severity
+    subject: str
+    title: str
+    cause: str
+    fires: tuple[str, ...]
+    remedies: tuple[str, ...]
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    rules: tuple[RulePage, ...]
+    detailed: bool
+
+
+Result = Report | Listing | Explanation | Difference | Diagnosis | Reference

@@ -1,0 +1,69 @@
+"""A log of any size, encoding and decoration, as overlapping pieces of plain text."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple, cast
+
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.text import ESCAPE_SEQUENCE, encoding_of
+
+PIECE = 2**19
+# Longer than any phrase with its gaps, so that none is cut in two.
+OVERLAP = 2**12
+_ESCAPES = re.compile(ESCAPE_SEQUENCE.encode())
+_TIME = rb"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+# What CI systems, BuildKit, compose and torchrun put before each line, which would split a wrapped message.
+_PREFIXES = re.compile(
+    rb"\n(?=[\d#\[ ])(?:" + _TIME + rb" |\[" + _TIME + rb"\] ?|#\d+ (?:\d+\.\d+ )?| ?\d+\.\d+ |\[rank\d+\]: ?){1,3}"
+)
+_OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+class Piece(NamedTuple):
+    data: bytes
+    first_line: int
+
+
+def pieces(name: str) -> Iterator[Piece]:
+    line, carried = 1, b""
+    for block in _blocks(name):
+        data = carried + block
+        yield Piece(_clean(data), line)
+        cut = max(0, len(data) - OVERLAP)
+        # Cut at a line's start where one is near, so that its prefix is recognised.
+        cut = data.rfind(b"\n", max(0, cut - OVERLAP), cut) + 1 or cut
+        line += data.count(b"\n", 0, cut)
+        carried = data[cut:]
+
+
+def _clean(data: bytes) -> bytes:
+    if b"\x1b" in data:
+        data = _ESCAPES.sub(b"", data)
+    return _PREFIXES.sub(b"\n", b"\n" + data)[1:]
+
+
+def _blocks(name: str) -> Iterator[bytes]:
+    """The log as UTF-8, or in whatever ASCII-compatible encoding it has."""
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
+            stream: BinaryIO = file
+            if cast(io.BufferedReader, file).peek(2).startswith(b"\x1f\x8b"):
+                stream = cast(BinaryIO, gzip.GzipFile(fileobj=file))
+            block = stream.read(PIECE)
+            for magic, kind in _OTHER_ARCHIVES.items():
+                if block.startswith(magic):
+                    raise UsageError(f"{name} is a {kind} archive; unpack it first (plain text and gzip are read)")
+            encoding = encoding_of(block)
+            decoder = None if encoding == "utf-8-sig" else codecs.getincrementaldecoder(encoding)("replace")
+            block = block.removeprefix(codecs.BOM_UTF8)
+            while block:
+                yield decoder.decode(block).encode() if decoder else block
+                block = stream.read(PIECE)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UsageError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error

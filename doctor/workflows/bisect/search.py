@@ -1,0 +1,90 @@
+"""Narrowing a failure down to a side, a level and the fewest flags."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from gpudoctor.model.results import Side, Verdict
+from gpudoctor.workflows.bisect import candidates
+from gpudoctor.workflows.bisect.candidates import CHANGES_MEANING, each
+from gpudoctor.workflows.bisect.runner import VariantRunner
+from gpudoctor.workflows.bisect.variant import Options, Variant
+
+T = TypeVar("T")
+_LEVELS: tuple[str, ...] = ("-O0", "-O1", "-O2", "-O3")
+# The search stops here, which leaves builds for other compilers and the last check within 40.
+_SEARCH_BUILDS = 34
+
+
+class Cure(NamedTuple):
+    add: Options = ()
+    remove: Options = ()
+    # What the kind of cure says about the fault, if anything.
+    implies: Verdict | None = None
+
+
+def smallest(items: Sequence[T], works: Callable[[tuple[T, ...]], bool]) -> tuple[T, ...]:
+    """A minimal subset that works, given that all the items together do. Earlier items are preferred."""
+    needed: tuple[T, ...] = ()
+    while items and not (needed and works(needed)):
+        low, high = 1, len(items)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if works((*items[:middle], *needed)) else (middle + 1, high)
+        needed, items = (items[low - 1], *needed), items[: low - 1]
+    return needed
+
+
+def find_side(runner: VariantRunner, debug: Variant, release: Variant) -> Side:
+    device_alone = replace(debug, device=release.device)
+    return "device" if runner.subject.has_device_code and not runner.passes(device_alone) else "host"
+
+
+def lowest_failing_level(runner: VariantRunner, release: Variant, side: Side) -> str:
+    if side == "host":
+        names, variants = _LEVELS, [replace(release, level=level) for level in _LEVELS]
+    else:
+        names = tuple(f"-Xptxas={level}" for level in _LEVELS)
+        variants = [*(release.plus(side, each([name])) for name in names[:-1]), release]
+    return next(name for name, passed in zip(names, runner.pass_each(variants), strict=True) if not passed)
+
+
+def guilty_flags(runner: VariantRunner, release: Variant, side: Side) -> Options:
+    """The user's flags without which Release passes."""
+    given = release.on(side)
+    if not given or not runner.passes(release.having(side, ())):
+        return ()
+    return smallest(
+        given, lambda removed: runner.passes(release.having(side, tuple(o for o in given if o not in removed)))
+    )
+
+
+def find_cure(runner: VariantRunner, release: Variant, side: Side, level: str, guilty: Options) -> Cure:
+    def cures(extra: Options) -> bool:
+        return runner.builds < _SEARCH_BUILDS and runner.passes(release.plus(side, extra))
+
+    changes_meaning = any(CHANGES_MEANING.search(option[0]) for option in guilty)
+    for group, implies in _groups(runner, side, level, changes_meaning):
+        if group and cures(group) and runner.passes(release.plus(side, found := smallest(group, cures))):
+            return Cure(found, (), implies)
+    if guilty:
+        return Cure((), guilty, "flag-semantics" if changes_meaning else None)
+    if side == "device":
+        return Cure(each([next((flag for flag in candidates.DEVICE_LEVELS if cures(each([flag]))), "-G")]))
+    # Below -O1 lies Debug, which is no cure for Release.
+    return Cure(each(_LEVELS[1 : _LEVELS.index(level)][-1:]))
+
+
+def _groups(
+    runner: VariantRunner, side: Side, level: str, changes_meaning: bool
+) -> Iterator[tuple[Options, Verdict | None]]:
+    host, workspace = runner.facts.host, runner.workspace
+    if side == "device":
+        yield each(candidates.DEVICE_FLOATING_POINT), "flag-semantics"
+    elif changes_meaning:
+        yield candidates.accepted(candidates.HOST_FLOATING_POINT, host, workspace), "flag-semantics"
+    else:
+        yield candidates.accepted(candidates.LANGUAGE_RULES, host, workspace), "undefined-behaviour"
+        yield each(["-UNDEBUG", candidates.CONTRACTION]), "flag-semantics"
+        if host.family == "gcc":
+            yield candidates.gcc_optimisations(host, level, workspace), None
