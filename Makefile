@@ -23,6 +23,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p gpudoctor
+	$(BIN)/lint-imports --no-cache
 
 test-toolchains: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto -m toolchains

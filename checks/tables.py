@@ -1,64 +1,134 @@
-"""Look-ups in checks/tables.toml, for assumed tools and for what an installed one cannot be asked."""
+"""Version tables, for assumed tools and for what an installed one cannot be asked. Sources are in docs/check.md."""
 
-import functools
 from typing import Any
 
-from gpudoctor.checks import FOLDER
-from gpudoctor.rules.book import read_toml
 from gpudoctor.toolchain.versions import numbers, release, short, within
 
-
-@functools.cache
-def _tables() -> dict[str, Any]:
-    return read_toml(FOLDER / "tables.toml")
+# Per CUDA release: the newest gcc and clang of its last update, and the driver that it shipped with.
+_CUDA: dict[str, dict[str, Any]] = {
+    "7.0": {"gcc": 4, "driver": "346.46"},
+    "7.5": {"gcc": 4, "driver": "352.31"},
+    "8.0": {"gcc": 5, "clang": 3, "driver": "367.48"},
+    "9.0": {"gcc": 6, "clang": 3, "driver": "384.81"},
+    "9.1": {"gcc": 6, "clang": 4, "driver": "390.46"},
+    "9.2": {"gcc": 7, "clang": 5, "driver": "396.26"},
+    "10.0": {"gcc": 7, "clang": 6, "driver": "410.48"},
+    "10.1": {"gcc": 8, "clang": 8, "driver": "418.39"},
+    "10.2": {"gcc": 8, "clang": 8, "driver": "440.33"},
+    "11.0": {"gcc": 9, "clang": 9, "driver": "450.36.06"},
+    "11.1": {"gcc": 10, "clang": 10, "driver": "455.23"},
+    "11.2": {"gcc": 10, "clang": 11, "driver": "460.27.03"},
+    "11.3": {"gcc": 10, "clang": 11, "driver": "465.19.01"},
+    "11.4": {"gcc": 11, "clang": 12, "driver": "470.42.01"},
+    "11.5": {"gcc": 11, "clang": 12, "driver": "495.29.05"},
+    "11.6": {"gcc": 11, "clang": 13, "driver": "510.39.01"},
+    "11.7": {"gcc": 11, "clang": 13, "driver": "515.43.04"},
+    "11.8": {"gcc": 11, "clang": 14, "driver": "520.61.05"},
+    "12.0": {"gcc": 12, "clang": 14, "driver": "525.60.13"},
+    "12.1": {"gcc": 12, "clang": 15, "driver": "530.30.02"},
+    "12.2": {"gcc": 12, "clang": 16, "driver": "535.54.03"},
+    "12.3": {"gcc": 12, "clang": 16, "driver": "545.23.06"},
+    "12.4": {"gcc": 13, "clang": 17, "driver": "550.54.14"},
+    "12.5": {"gcc": 13, "clang": 17, "driver": "555.42.02"},
+    "12.6": {"gcc": 13, "clang": 18, "driver": "560.28.03"},
+    "12.8": {"gcc": 14, "clang": 19, "driver": "570.26"},
+    "12.9": {"gcc": 14, "clang": 19, "driver": "575.51.03"},
+    "13.0": {"gcc": 15, "clang": 20, "driver": "580.65.06"},
+    "13.1": {"gcc": 15, "clang": 21, "driver": "590.44.01"},
+    "13.2": {"gcc": 15, "clang": 21, "driver": "595.45.04"},
+    "13.3": {"gcc": 15, "clang": 21, "driver": "610.43.02"},
+    "13.4": {"gcc": 16, "clang": 22, "driver": "615"},
+    "13.5": {"gcc": 16, "clang": 22},
+}
+# Early builds of a release that had lower limits.
+_EARLY_BUILDS = {
+    ">=10.1.1,<=10.1.105": {"clang": 7},
+    ">=11.4.1,<=11.4.48": {"gcc": 10, "clang": 11},
+    ">=12.2.1,<=12.2.91": {"clang": 15},
+}
+# The toolkits that have each architecture.
+_ARCHS = {
+    "20 21": ">=3.2,<9",
+    "30 32": ">=5,<11",
+    "35 37": ">=6.5,<12",
+    "50 52 53": ">=6.5,<13",
+    "60 61 62": ">=8,<13",
+    "70 72": ">=9,<13",
+    "75": ">=10",
+    "80": ">=11",
+    "86": ">=11.1",
+    "87": ">=11.4",
+    "88": ">=13",
+    "89 90": ">=11.8",
+    "90a": ">=12",
+    "100 100a 120 120a": ">=12.8",
+    "101 101a": ">=12.8,<13",
+    "101f": ">=12.9,<13",
+    "100f 103 103a 103f 120f 121 121a 121f": ">=12.9",
+    "110 110a 110f": ">=13",
+    "107 107a 107f": ">=13.4",
+}
+# Per C++ standard: the first nvcc that has it, the first CMake that can ask nvcc for it,
+# and the first gcc and clang for which nvcc does not drop it.
+_STANDARDS = {
+    3: {"nvcc": "7.0"},
+    11: {"nvcc": "7.0", "cmake": "3.8", "gcc": "4.7", "clang": "3.0"},
+    14: {"nvcc": "9.0", "cmake": "3.9", "gcc": "4.9", "clang": "3.5"},
+    17: {"nvcc": "11.0", "cmake": "3.18", "gcc": "7", "clang": "8"},
+    20: {"nvcc": "12.0", "cmake": "3.25.2", "gcc": "10", "clang": "10"},
+    23: {"nvcc": "13.3", "cmake": "4.4", "gcc": "11", "clang": "17"},
+}
+# The first CMake that understands each word in CUDA_ARCHITECTURES.
+_CMAKE_KEYWORDS = {"all": "3.23", "all-major": "3.23", "native": "3.24"}
 
 
 def newest_cuda() -> str:
-    return str(max(_tables()["cuda"], key=numbers))
+    """The last release that the tables know."""
+    return max(_CUDA, key=numbers)
 
 
 def host_ceiling(cuda: str, family: str) -> int | None:
-    limits = dict(_tables()["cuda"].get(short(cuda), {}))
-    for builds, lower in _tables()["early"].items():
+    """The newest major version of gcc or clang that a toolkit takes."""
+    limits = dict(_CUDA.get(short(cuda), {}))
+    for builds, lower in _EARLY_BUILDS.items():
         if within(cuda, builds) and numbers(cuda)[2] > 9:
             limits |= lower
     return limits.get(family)
 
 
 def archs_of(cuda: str) -> tuple[str, ...]:
-    found = [name for names, span in _tables()["arch"].items() if within(cuda, span) for name in names.split()]
+    """The architectures that a toolkit can build."""
+    found = [name for names, span in _ARCHS.items() if within(cuda, span) for name in names.split()]
     return tuple(sorted(found, key=lambda name: (numbers(name), name)))
 
 
 def toolkits_with(arch: str) -> str | None:
-    return next((span for names, span in _tables()["arch"].items() if arch in names.split()), None)
+    """The range of toolkits that can build an architecture."""
+    return next((span for names, span in _ARCHS.items() if arch in names.split()), None)
 
 
 def standards_of(cuda: str) -> tuple[int, ...]:
-    return tuple(int(std) for std, first in _tables()["std"].items() if release(cuda) >= release(first["nvcc"]))
+    """The C++ standards that a toolkit has."""
+    return tuple(std for std, first in _STANDARDS.items() if release(cuda) >= release(first["nvcc"]))
 
 
 def first_with_standard(std: int, tool: str) -> str | None:
-    first: str | None = _tables()["std"].get(f"{std:02}", {}).get(tool)
-    return first
+    """The first version of nvcc, cmake, gcc or clang with which a standard works."""
+    return _STANDARDS.get(std, {}).get(tool)
 
 
 def first_cmake_with(keyword: str) -> str | None:
-    first: str | None = _tables()["cmake"].get(keyword)
-    return first
+    """The first CMake that understands a word such as `native`."""
+    return _CMAKE_KEYWORDS.get(keyword)
 
 
 def paired_driver(cuda: str) -> str | None:
-    driver: str | None = _tables()["cuda"].get(short(cuda), {}).get("driver")
-    return driver
+    """The driver that a toolkit shipped with."""
+    return _CUDA.get(short(cuda), {}).get("driver")
 
 
 def cuda_of_driver(driver: str) -> str:
     """The newest CUDA release that a driver fully supports. A bare branch such as 535 counts as its latest."""
     own = numbers(driver)
-    supported = [cuda for cuda, row in _tables()["cuda"].items() if "driver" in row]
-    return max(
-        (cuda for cuda in supported if numbers(paired_driver(cuda) or "")[: len(own)] <= own),
-        default="6.5",
-        key=numbers,
-    )
+    supported = [cuda for cuda, row in _CUDA.items() if "driver" in row and numbers(row["driver"])[: len(own)] <= own]
+    return max(supported, default="6.5", key=numbers)

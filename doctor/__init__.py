@@ -3,11 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from gpudoctor.model.release import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
+    from gpudoctor.api.declare import Case, FunctionCompare
     from gpudoctor.harness.arguments import ADD_TO, ASSIGN_TO, Dense, Sequence, SequenceIds, Sparse
-    from gpudoctor.harness.declare import Case, FunctionCompare, RuntimeKernel
+    from gpudoctor.harness.cases import RuntimeKernel
 
 __all__ = [
     "ADD_TO",
@@ -25,6 +28,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `check` does not pay for NumPy.
     if name in __all__:
-        arguments, declare = (import_module(f"gpudoctor.harness.{module}") for module in ("arguments", "declare"))
+        arguments, declare = import_module("gpudoctor.harness.arguments"), import_module("gpudoctor.api.declare")
         return getattr(arguments if hasattr(arguments, name) else declare, name)
     raise AttributeError(f"module 'gpudoctor' has no attribute {name!r}")

@@ -1,3 +1,5 @@
+"""`python -m gpudoctor`."""
+
 from gpudoctor.cli.main import main
 
 main()

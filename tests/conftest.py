@@ -4,13 +4,20 @@ import sys
 import pytest
 
 from gpudoctor.probe.system import RECORDED_VARIABLES
-from support import HAS_GPU
+from support import HAS_GPU, MISCOMPILES
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gcc_12_2") and not MISCOMPILES:
+        # In CI a skip would pass with the miscompile tests never run.
+        stop = pytest.fail if os.environ.get("GPUDOCTOR_REQUIRE_GCC_12_2") else pytest.skip
+        stop("needs g++ 12.2 on PATH, which miscompiles the store-merging trial")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from gpudoctor.model.facts import CMake, Driver, Facts, Gpu, Host, Nvrtc, Outcome, Python, Request, System, Toolkit
+from gpudoctor.model.facts import Component, Driver, Facts, Gpu, Host, Nvrtc, Outcome, Python, Request, System, Toolkit
 from gpudoctor.model.options import Options
+from gpudoctor.probe.components import component_names
 from gpudoctor.rules import assume
 from gpudoctor.rules.book import bundled
 from gpudoctor.workflows.judge import judge
@@ -26,7 +27,7 @@ HEALTHY = Facts(
     nvrtc=Nvrtc("ok", version="13.5", archs=(75, 90, 120)),
     driver=Driver("ok", path="/lib/libcuda.so.1", version="620.1", cuda="13.5", kernel_module="620.1", physical_gpus=1),
     gpus=(Gpu(0, "H100", 90),),
-    cmake=CMake("ok", version="3.31.0"),
+    components={"cmake": Component("ok", version="3.31.0")},
     python=Python("ok", path="/bin/python3", cupy={"cupy-cuda13x": "14.0"}),
     request=Request(),
     trials=tuple(Outcome(name, "Release", "passed") for name in TRIALS),
@@ -35,11 +36,22 @@ HEALTHY = Facts(
 
 def machine(assumed="", **changes):
     """A dict changes the fields of that fact; `assumed` is like "gcc=5.4 nvcc=8.0"."""
-    merged = {
-        name: replace(getattr(HEALTHY, name), **value) if isinstance(value, dict) and name != "environment" else value
-        for name, value in changes.items()
-    }
-    return assume.apply(replace(HEALTHY, **merged), assume.parse_assumptions(assumed.split()), bundled())
+    facts = HEALTHY
+    for name, change in changes.items():
+        if name in component_names():
+            facts = replace(facts, components={**facts.components, name: replace(facts.component(name), **change)})
+        elif isinstance(change, dict) and name != "environment":
+            facts = replace(facts, **{name: replace(getattr(facts, name), **change)})
+        else:
+            facts = replace(facts, **{name: change})
+    return assume.apply(facts, assume.parse_assumptions(assumed.split(), component_names()), bundled())
+
+
+def machine_of(example):
+    """The facts of a rule's example."""
+    replaced = {outcome.trial for outcome in example.outcomes}
+    trials = (*example.outcomes, *(outcome for outcome in HEALTHY.trials if outcome.trial not in replaced))
+    return machine(example.assumed, **{"trials": trials, **(example.changes or {})})
 
 
 def failing(trial, output, status="build-failed", *more):

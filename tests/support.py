@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 PROGRAMS = REPOSITORY / "tests" / "programs"
@@ -72,6 +73,7 @@ def _output(*command):
 
 HAS_GPU = "GPU 0" in _output("nvidia-smi", "-L")
 MISCOMPILES = _output("g++", "-dumpfullversion").startswith("12.2.")
+seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 needs_gpu = pytest.mark.gpu
-needs_gcc_12_2 = pytest.mark.skipif(not MISCOMPILES, reason="needs gcc 12.2, which miscompiles the store-merging trial")
+needs_gcc_12_2 = pytest.mark.gcc_12_2
 needs_no_gpu = pytest.mark.skipif(HAS_GPU, reason="is about machines with no GPU")

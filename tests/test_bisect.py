@@ -37,11 +37,13 @@ def test_a_missing_return_has_no_cure_and_the_warning_is_the_answer():
 
 
 @needs_gcc_12_2
-def test_the_compiler_is_blamed_only_if_another_version_passes_and_the_rule_can_be_pasted():
-    result = as_json("bisect", PROGRAMS / "miscompile_store_merge.cpp").json
-    another = any(line.startswith("with gcc") and line.endswith("passes") for line in result["evidence"])
-    assert (result["cure"], result["level"]) == (["-fno-store-merging"], "-O2")
-    assert result["verdict"] == ("compiler-bug" if another else "unknown")
+def test_the_compiler_is_not_blamed_without_another_version_and_the_rule_can_be_pasted(tmp_path):
+    Path("bin").mkdir()
+    for name in ("g++", "as", "ld"):
+        Path("bin", name).symlink_to(shutil.which(name))
+    result = as_json("bisect", PROGRAMS / "miscompile_store_merge.cpp", env={"PATH": tmp_path / "bin"}).json
+    assert (result["cure"], result["level"], result["verdict"]) == (["-fno-store-merging"], "-O2", "unknown")
+    assert "no other version of gcc is installed" in result["evidence"][-1]
     Path("gpudoctor.toml").write_text(result["rule"])
     assert "project-release-failure" in as_json("check", "--assume", "gcc=12.2.0").plan["forced_by"]
 

@@ -6,12 +6,21 @@ import stat
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from gpudoctor.compile.build import build_with_nvcc
+from gpudoctor.compile.inputs import is_trackable
+from gpudoctor.model.facts import Request
+from gpudoctor.model.options import Options
+from gpudoctor.plan.configure import configure
+from gpudoctor.probe.machine import probe_machine
 from gpudoctor.system import cache
 from gpudoctor.system.cache import Cache
+from gpudoctor.system.workspace import open_workspace
+from gpudoctor.toolchain.call import CompilerCall
 from support import GPUDOCTOR, as_json, environment, script
 
 
@@ -108,7 +117,7 @@ def test_another_version_of_gpudoctor_shares_nothing(tmp_path, monkeypatch):
     store = Cache(tmp_path / "c")
     store.put("key", 1, [], time.time_ns())
     assert store.get("key").value == 1
-    monkeypatch.setattr(cache, "__version__", "99")
+    monkeypatch.setattr(cache, "VERSION", "99")
     assert store.get("key") is None
 
 
@@ -136,3 +145,131 @@ def test_the_size_is_bounded_with_writers_side_by_side(tmp_path):
         assert all(pool.map(write_and_read, range(300)))
     write_and_read(0)
     assert 0 < sum(path.stat().st_size for path in (tmp_path / "c").iterdir()) <= 100_000
+
+
+def answer(number):
+    return f"int answer() {{ return {number}; }}"
+
+
+def archive(path, number, mode="rc"):
+    Path("member.cpp").write_text(answer(number))
+    subprocess.run(["g++", "-fPIC", "-c", "member.cpp", "-o", "objects/member.o"], check=True)
+    if path:
+        subprocess.run(["ar", mode, path, "objects/member.o"], check=True)
+
+
+def define(path, number):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(f"#define ANSWER {number}\n")
+
+
+def write(path, text):
+    return lambda: Path(path).write_text(text)
+
+
+FROM_HEADER = '#include "deep/answer.h"\nint main() { return ANSWER; }'
+FROM_MACRO = "int main() { return ANSWER; }"
+FROM_LIBRARY = "int answer();\nint main() { return answer(); }"
+# The trial's text, the flags, what makes it pass, what then makes it fail, and whether the first build is cached.
+EDITS = {
+    "header": (FROM_HEADER, "-Ib", lambda: define("b/deep/answer.h", 0), lambda: define("b/deep/answer.h", 1), True),
+    "beside-the-source": (
+        *(FROM_HEADER, "-Ib", lambda: define("b/deep/answer.h", 0)),
+        *(lambda: define("src/deep/answer.h", 1), True),
+    ),
+    "earlier-folder": (
+        *(FROM_HEADER, "-Xcompiler -iquote,a -isystem ./b/", lambda: define("b/deep/answer.h", 0)),
+        *(lambda: define("a/deep/answer.h", 1), True),
+    ),
+    "folder-that-was-not-there": (
+        *(FROM_HEADER, "--include-path new/er,b", lambda: define("b/deep/answer.h", 0)),
+        *(lambda: define("new/er/deep/answer.h", 1), True),
+    ),
+    "forced-header": (FROM_MACRO, "-Ib -include f.h", lambda: define("b/f.h", 0), lambda: define("f.h", 1), True),
+    "has-include": (
+        "int main() {\n#if __has_include(<deep/x.h>)\nreturn 1;\n#endif\n}",
+        *("-Ia", lambda: None, lambda: define("a/deep/x.h", 1), False),
+    ),
+    "response-file": (FROM_MACRO, "-Xcompiler @a/r", write("a/r", "-DANSWER=0"), write("a/r", "-DANSWER=1"), True),
+    "options-file": (FROM_MACRO, "-optf a/r", write("a/r", "-DANSWER=0"), write("a/r", "-DANSWER=1"), True),
+    "second-source": (FROM_LIBRARY, "a/x.cpp", write("a/x.cpp", answer(0)), write("a/x.cpp", answer(1)), False),
+    "object": (FROM_LIBRARY, "objects/member.o", lambda: archive("", 0), lambda: archive("", 1), True),
+    "library": (FROM_LIBRARY, "-Lb -lx", lambda: archive("b/libx.a", 0), lambda: archive("b/libx.a", 1), True),
+    "earlier-library": (
+        FROM_LIBRARY,
+        "-La,b -lx",
+        lambda: archive("b/libx.a", 0),
+        lambda: archive("a/libx.a", 1),
+        True,
+    ),
+    "thin-library": (
+        FROM_LIBRARY,
+        "-nodlink -Lb -lx",
+        lambda: archive("b/libx.a", 0, "rcT"),
+        lambda: archive("", 1),
+        False,
+    ),
+    "specs": (
+        *(FROM_MACRO, "-Xcompiler -specs=s", write("s", "*cpp:\n+ -DANSWER=0\n")),
+        *(write("s", "*cpp:\n+ -DANSWER=1\n"), False),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def toolchain():
+    """The real compilers, as a check finds them."""
+    with open_workspace(os.environ, 120, use_cache=True) as workspace:
+        return probe_machine(Options(), workspace)
+
+
+def exit_code_and_cached(source, flags, facts, caplog):
+    facts = replace(facts, request=Request(flags=tuple(flags.split())))
+    caplog.clear()
+    with caplog.at_level("INFO"), open_workspace(environment(XDG_CACHE_HOME=Path.cwd()), 120, True) as workspace:
+        built = build_with_nvcc(source.absolute(), "program", configure(facts, "Release"), facts, workspace)
+        assert built.result.ok, built.result.output
+        return subprocess.run([built.path]).returncode, " cached " in caplog.text
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_warm_build_is_right_after_any_edit(edit, toolchain, caplog):
+    text, flags, prepare, spoil, is_cached = EDITS[edit]
+    for folder in ("src/deep", "a/deep", "b", "objects", "gpudoctor"):
+        Path(folder).mkdir(parents=True)
+    source = Path("src/trial.cpp")
+    source.write_text(text)
+    prepare()
+    assert exit_code_and_cached(source, flags, toolchain, caplog) == (0, False)
+    assert exit_code_and_cached(source, flags, toolchain, caplog) == (0, is_cached)
+    spoil()
+    assert exit_code_and_cached(source, flags, toolchain, caplog) == (1, False)
+
+
+def test_a_header_that_only_device_code_reads_is_tracked(toolchain, caplog):
+    Path("gpudoctor").mkdir()
+    source = Path("k.cu")
+    source.write_text('#ifdef __CUDA_ARCH__\n#include "device.h"\n#endif\nint main() {}')
+    define("device.h", 0)
+    assert [exit_code_and_cached(source, "", toolchain, caplog)[1] for _ in range(2)] == [False, True]
+    define("device.h", 1)
+    assert exit_code_and_cached(source, "", toolchain, caplog) == (0, False)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-Xcompiler -march=native",
+        "-forward-unknown-to-host-compiler -mcpu=native",
+        "-Xcompiler -fplugin=p.so",
+        "-Xcompiler -fprofile-use",
+        "-Xcompiler --sysroot=s",
+        "-Xlinker -T,script",
+        "-Xcompiler -Wl\\,@list",
+        "-Xcompiler @unreadable",
+        "--an-option-of-tomorrow",
+    ],
+)
+def test_what_depends_on_the_processor_or_an_untracked_file_is_never_cached(flags):
+    assert is_trackable(CompilerCall.of_flags("nvcc", ["k.cu", "-O3", "-Xcompiler", "-march=haswell,-fPIC"]))
+    assert not is_trackable(CompilerCall.of_flags("nvcc", ["k.cu", *flags.split()]))

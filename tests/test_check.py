@@ -1,6 +1,7 @@
 """`check` with this machine's real compilers."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -160,3 +161,89 @@ def test_only_listed_variables_are_recorded():
     run = as_json("check", env={"MY_TOKEN": "s3cret", "CUDA_SECRET": "s3cret", "CC": "gcc"})
     assert run.json["facts"]["environment"]["CC"] == "gcc"
     assert "s3cret" not in json.dumps(run.json)
+
+
+@needs_gcc_12_2
+@pytest.mark.parametrize(
+    "flags", ["-std=c++98", "-std=gnu++11 -march=x86-64-v3", "-march=x86-64-v4", "-std=c++03 -march=x86-64-v4"]
+)
+def test_store_merging_is_found_under_wide_vectors_and_old_standards(flags):
+    needed = "avx512f" if "v4" in flags else "avx2"
+    if needed not in Path("/proc/cpuinfo").read_text():
+        pytest.skip(f"this processor has no {needed}")
+    # Both sides get the flags, or the other one would show the bug.
+    env = {"CXXFLAGS": flags, "CUDAFLAGS": "-Xcompiler " + ",".join(flags.split())}
+    assert as_json("check", "--assume=nvcc=13.0", env=env).plan["forced_by"] == ["gcc-store-merging"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--flags=-arch=sm_80 -dlto -rdc=true"],
+        ["--flags=-dlto -rdc=true", "--arch=80,86"],
+        ["--flags=-gencode arch=compute_80,code=lto_80 -rdc=true"],
+    ],
+)
+def test_link_time_optimisation_is_a_fault_only_if_a_real_link_fails(options):
+    run = as_json("check", "--fix", "--assume=gpu=8.6", *options)
+    Path("k.cu").write_text("__global__ void k() {}\nint main() {}")
+    links = (
+        subprocess.run([run.plan["nvcc"], "-arch=sm_80", "-dlto", "k.cu", f"-L{run.plan['library_path']}"]).returncode
+        == 0
+    )
+    assert (run.code, run.problems) == (0, [] if links else ["lto-library-missing"]), run
+    assert any("lto" in flag for flag in run.plan["cuda_flags"])
+
+
+def test_flags_inside_the_compiler_variables_count(report):
+    for variable, compiler in (("CXX", "g++"), ("CC", "gcc")):
+        assert "fast-math" in as_json("check", "--assume=nvcc=13.0", env={variable: f"{compiler} -ffast-math"}).problems
+    run = as_json("check", "--assume=gcc=13.3", env={"CUDACXX": f"{report.plan['nvcc']} --use_fast_math -arch=sm_35"})
+    assert run.problems == ["arch-unsupported", "fast-math"]
+
+
+def test_flags_in_response_and_options_files_count():
+    Path("host.rsp").write_text("-ffast-math")
+    Path("nvcc.txt").write_text("-std=c++14\n-gencode arch=compute_80,code=sm_86 -Xcompiler @host.rsp")
+    run = as_json("check", "--assume=gcc=13.3", "--assume=gpu=8.6", "--flags=--options-file nvcc.txt")
+    assert (run.problems, run.plan["archs"], run.plan["std"]) == (["fast-math"], ["86-real"], 14)
+    assert "arch=compute_80,code=sm_86" in run.plan["cuda_flags"]
+
+
+def test_a_gnu_dialect_stays_on_the_host():
+    assumed = ["--assume=gcc=13.3", "--assume=nvcc=13.0"]
+    for run in (
+        as_json("check", *assumed, "--std=gnu++20"),
+        as_json("check", *assumed, "--std=20", env={"CXXFLAGS": "-std=gnu++17"}),
+    ):
+        assert [flag for flag in run.plan["cxx_flags"] if "std" in flag][-1] == "-std=gnu++20"
+        assert "-std=c++20" in run.plan["cuda_flags"]
+
+
+def test_vv_logs_each_command_with_its_time_and_whether_the_cache_answered(tmp_path):
+    cold, warm = (as_json("check", "--assume=nvcc=13.0", "-vv", env={"XDG_CACHE_HOME": tmp_path}) for _ in range(2))
+    assert re.search(r"(?m)^gpudoctor: +[0-9.]+ s  exit 0 .*ieee\.cpp", cold.err) and "cached" not in cold.err
+    assert re.search(r"(?m)^gpudoctor: +[0-9.]+ s  cached .*ieee\.cpp", warm.err)
+    assert cold.json == warm.json
+    assert as_json("check", "--assume=nvcc=13.0", "-v").err == ""
+
+
+def test_a_new_probe_needs_no_change_to_any_other_module(tmp_path):
+    Path("plugin").mkdir()
+    Path("plugin/widget.py").write_text(
+        "from gpudoctor.model.facts import Component\n"
+        "def probe(workspace): return Component('ok', path='/w', version='2.5')"
+    )
+    Path("gpudoctor.toml").write_text("[[rule]]\nid = 'old'\ntitle = 'widget {widget}'\nwhen = { widget = '<3' }")
+    program = f"import gpudoctor.probe.components as c, gpudoctor.cli.main as m; c.__path__.append('{tmp_path}/plugin')"
+
+    def check(*arguments):
+        command = [sys.executable, "-c", f"{program}; m.main()", "check", "--assume=nvcc=13.0", *arguments]
+        return subprocess.run(command, capture_output=True, text=True).stdout
+
+    assert "warning[old]: widget 2.5" in check()
+    assert "2.5 (/w)" in check("-v")
+    Path("a.json").write_text(check("--format=json"))
+    Path("b.json").write_text(check("--format=json", "--assume=widget=3"))
+    keys = [change["key"] for change in as_json("diff", "a.json", "b.json").json["differences"]]
+    assert {"widget.version", "finding.old"} <= set(keys)

@@ -1,12 +1,14 @@
 """The project's policy file."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.options import make_request
+from gpudoctor.model.facts import Request
+from gpudoctor.probe.request import with_options
 from gpudoctor.workflows.config import load_project
 from support import PROGRAMS, REPOSITORY, as_json, gpudoctor
 
@@ -15,8 +17,8 @@ ASSUMED = ["--assume", "gcc=11.4", "--assume", "nvcc=12.8", "--assume", "gpu=9.0
 
 def test_a_config_of_schema_1_opens_whole():
     folder = REPOSITORY / "tests/saved"
-    options, book = load_project(folder / "config-1.toml")
-    request = make_request(options, {})
+    options, book = load_project(folder / "config-1.toml", pytest.fail)
+    request = with_options(Request(), options, {})
     assert (options.build_type, options.policy, options.fail_on, options.timeout) == (
         "debug",
         "conservative",
@@ -44,7 +46,7 @@ def test_a_file_as_windows_saves_it(encoding):
     Path("gpudoctor.toml").write_bytes(
         'Build_Type = "Debug"\r\nARCH = 8.6\r\nignore = "Fast-Math"\r\n'.encode(encoding)
     )
-    options, _ = load_project()
+    options, _ = load_project(None, pytest.fail)
     assert (options.build_type, options.arch.value, list(options.waivers)) == ("debug", "8.6", ["fast-math"])
 
 
@@ -72,7 +74,7 @@ def test_a_file_as_windows_saves_it(encoding):
 def test_a_bad_config_names_the_file_and_the_cause(content, words):
     Path("gpudoctor.toml").write_text(content)
     with pytest.raises(UsageError, match=r"gpudoctor\.toml") as error:
-        load_project()
+        load_project(None, pytest.fail)
     assert words in str(error.value)
 
 
@@ -92,3 +94,99 @@ def test_a_projects_own_trial_forces_debug_and_its_cure_is_verified():
     assert "our-wrap" in as_json("check", "--assume", "nvcc=13.0").plan["forced_by"]
     fixed = as_json("check", "--assume", "nvcc=13.0", "--fix").plan
     assert (fixed["build_type"], "-fwrapv" in fixed["cxx_flags"]) == ("Release", True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "[tool.gpudoctor]\narch = 86",
+        '[ tool . "gpudoctor" ]\narch = 86',
+        "['tool'.'gpudoctor']\narch = 86",
+        "[tool]\ngpudoctor = { arch = 86 }",
+        "[tool]\ngpudoctor.arch = 86",
+        "tool = { gpudoctor = { arch = 86 } }",
+        '[tool."gpu\\u0064octor"]\narch = 86',
+        "[tool.GPUdoctor]\narch = 86",
+    ],
+)
+def test_every_spelling_of_our_table_is_read(content):
+    Path("pyproject.toml").write_text(content)
+    assert load_project(None, pytest.fail)[0].arch.value == "86"
+
+
+@pytest.mark.parametrize("content", ['# see tool.gpudoctor\n[project]\ndependencies = ["gpudoctor"]', "[broken"])
+def test_a_pyproject_that_is_not_for_us_does_not_hide_the_config_above_it(content, monkeypatch):
+    Path("gpudoctor.toml").write_text("arch = 86")
+    Path("sub").mkdir()
+    Path("sub/pyproject.toml").write_text(content)
+    monkeypatch.chdir("sub")
+    assert load_project(None, pytest.fail)[0].arch.value == "86"
+
+
+def test_a_broken_pyproject_that_is_for_us_is_an_error():
+    Path("pyproject.toml").write_text("[tool]\ngpudoctor = { arch = }")
+    with pytest.raises(UsageError, match="not valid TOML"):
+        load_project(None, pytest.fail)
+
+
+def test_a_config_in_a_folder_that_anyone_can_write_is_read(tmp_path, monkeypatch):
+    Path("gpudoctor.toml").write_text("arch = 86")
+    Path("build").mkdir()
+    tmp_path.chmod(0o777)
+    monkeypatch.chdir("build")
+    assert load_project(None, pytest.fail)[0].arch.value == "86"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give files away")
+@pytest.mark.parametrize("as_link", [False, True])
+def test_another_users_config_above_the_working_folder_is_named_and_not_read(as_link):
+    Path("real.toml").write_text("arch = 86")
+    (os.symlink if as_link else shutil.copy)("real.toml", "gpudoctor.toml")
+    os.lchown("gpudoctor.toml", 4321, -1)
+    Path("mine").mkdir()
+    run = as_json("check", *ASSUMED, cwd="mine")
+    assert (run.code, run.plan["archs"]) == (0, ["90"])
+    assert "gpudoctor.toml belongs to another user" in run.err and "--config" in run.err
+    assert as_json("check", *ASSUMED, "--config=../gpudoctor.toml", "--ignore=no-kernel-image", cwd="mine").plan[
+        "archs"
+    ] == ["86"]
+    os.chown("mine", 4321, -1)
+    assert as_json("check", *ASSUMED, cwd="mine").plan["archs"] == ["86"]
+
+
+def test_repeated_architectures_and_flags_add_up():
+    words = ["--arch=80", "--arch", "9.0", "--flags=-DA -Xlinker -z", "--flags", "-Xlinker now -arch=sm_86"]
+    plan = as_json("check", *ASSUMED, *words).plan
+    assert plan["archs"] == ["80", "86", "90-real"]
+    assert plan["cuda_flags"][:6] == ["-DA", "-Xlinker", "-z", "-Xlinker", "now", "-arch=sm_86"]
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "env", "words"),
+    [
+        ({}, ["--std=17", "--std=20"], {}, "--std is given more than once"),
+        ({}, ["--std=17", "--flags=-std=c++20"], {}, "not from -std=c++20"),
+        ({}, ["--arch=90"], {"CUDAFLAGS": "-arch=sm_80"}, "not from nvcc flags in the environment (80)"),
+        ({"gpudoctor.toml": "", "pyproject.toml": "[tool.gpudoctor]"}, [], {}, "pyproject.toml beside it is not"),
+        ({"gpudoctor.toml": "std = 17\n[tool.gpudoctor]"}, [], {}, "'std' stands outside [tool.gpudoctor]"),
+    ],
+)
+def test_a_setting_that_is_not_used_is_named(files, arguments, env, words):
+    for name, content in files.items():
+        Path(name).write_text(content)
+    run = gpudoctor("check", *ASSUMED, *arguments, env=env)
+    assert run.code == 0
+    assert words in run.out + run.err
+
+
+def test_a_rule_can_still_borrow_a_bundled_function():
+    Path("gpudoctor.toml").write_text("[[rule]]\nid = 'ours'\ntitle = 't'\ncheck = 'arch_unsupported'")
+    assert "ours" in as_json("check", *ASSUMED, "--arch=35").ids("warning")
+    assert "ours" not in as_json("check", *ASSUMED).ids()
+
+
+@pytest.mark.parametrize(("key", "range_", "runs"), [("when", ">1", 1), ("when", "<1", 0), ("unless", ">1", 0)])
+def test_a_trial_says_when_it_applies(key, range_, runs):
+    Path("t.cpp").write_text("int main() { return 1; }")
+    Path("gpudoctor.toml").write_text(f"[[trial]]\nid = 't'\nsource = 't.cpp'\n{key} = {{ gcc = '{range_}' }}")
+    assert as_json("check", "--assume=nvcc=13.0").code == runs

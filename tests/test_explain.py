@@ -9,31 +9,15 @@ from gpudoctor.system.log_files import PIECE
 from gpudoctor.workflows.explain import explain_log
 from support import as_json, gpudoctor
 
-LOGS = {
-    "host-compiler-unsupported": "crt/host_config.h:141:2: error: #error -- unsupported GNU version! gcc versions later than 13 are not supported!",
-    "host-compiler-incomplete": "gcc: erreur fatale: impossible d'exécuter « cc1plus »: execvp: Aucun fichier ou dossier de ce type",
-    "gcc11-std-function": "/usr/include/c++/11/bits/std_function.h:435:145: Fehler: Parameterbündel nicht mit »...« erweitert:",
-    "gcc10-chrono-crash": "/opt/gcc/include/c++/10.3.0/chrono:430:12: internal compiler error: Segmentation fault",
-    "glibc-header-clash": 'bits/mathcalls.h(206): error: exception specification is incompatible with that of previous function "rsqrtf"',
-    "intrinsics-header-clash": 'avx512bf16intrin.h(61): error: identifier "__builtin_ia32_cvtneps2bf16_v16sf" is undefined',
-    "arch-unsupported": "nvcc fatal   : Unsupported gpu architecture 'sm_61'",
-    "cmake-too-old": "nvcc fatal   : Unsupported gpu architecture 'compute_'",
-    "arch-undetectable": 'CUDA_ARCHITECTURES is set to "native", but no NVIDIA GPU was detected.',
-    "arch-too-old-for-half": 'attention.cu(7): error: identifier "__hmul2" is undefined',
-    "no-kernel-image": "cupy_backends.cuda.api.driver.CUDADriverError: CUDA_ERROR_NO_BINARY_FOR_GPU: no kernel image",
-    "toolkit-mixed": "ptxas k.ptx, line 9; fatal   : Unsupported .version 8.7; current version is '8.4'",
-    "ptx-newer-than-driver": "ptxas application ptx input, line 9; fatal   : Unsupported .version 8.7; current version is '8.4'",
-    "driver-stub": "CUDA driver version is insufficient for CUDA runtime version\nlater: CUDA driver is a stub library",
-    "driver-compat-conflict": "Error 804: forward compatibility was attempted on non supported HW",
-    "nvcc-missing": "FileNotFoundError: [Errno 2] No such file or directory: '/usr/local/cuda/bin/nvcc'",
-    "std-unsupported": 'Target "solver" requires the language dialect "CUDA17" (with compiler extensions)',
-    "torch-cuda-mismatch": "The detected CUDA version (13.0) mismatches the version that was used to compile PyTorch (12.6).",
-}
+LOGS = {rule.id: example.log for rule in bundled().rules.values() for example in rule.fires_on if example.log}
 DISGUISES = {
     "plain": lambda text: text.encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-no-bom": lambda text: text.encode("utf-16-le"),
+    "utf-16-be-no-bom": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "after-a-hole": lambda text: bytes(PIECE + 7) + text.encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "upper": lambda text: text.upper().encode(),
     "colour": lambda text: text.replace(" ", "\x1b[0m \x1b[01;31m\x1b[K").encode(),

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support import GPUDOCTOR, PROGRAMS, as_json, environment, gpudoctor, script
+from support import GPUDOCTOR, PROGRAMS, REPOSITORY, as_json, environment, gpudoctor, script
 
 QUICK = ["--assume", "gcc=12.2", "--assume", "nvcc=13.0"]
 
@@ -25,7 +25,8 @@ def survivors(scratch):
     found = []
     for path in Path("/proc").glob("[0-9]*/environ"):
         with contextlib.suppress(OSError):
-            found += [path.parent.name] * (f"TMPDIR={scratch}".encode() in path.read_bytes())
+            if f"TMPDIR={scratch}".encode() in path.read_bytes():
+                found.append(path.parent.name)
     return found
 
 
@@ -214,3 +215,69 @@ def test_other_platforms_are_told_what_is_supported(platform):
         2,
         f"gpudoctor: this is {platform}; only Linux and WSL are supported\n",
     )
+
+
+@pytest.mark.parametrize("path", [None, ""])
+def test_no_path_gives_the_same_answer(path):
+    usual = as_json("check", env={"PATH": "/usr/local/bin:/usr/bin:/bin"})
+    bare = as_json("check", env={"PATH": path})
+    assert (bare.code, bare.plan, bare.problems) == (0, usual.plan, usual.problems)
+
+
+@pytest.mark.parametrize("closing", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_streams_give_the_same_exit_code(closing):
+    def run(*arguments):
+        command = ["sh", "-c", f'exec "$@" {closing}', "-", *GPUDOCTOR, *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        assert "Traceback" not in result.stdout + result.stderr
+        return result.returncode
+
+    assert run("test", "--cpu-only", REPOSITORY / "examples/operator") == 0
+    assert run("check", *QUICK, "--build-type=release") == 1
+    assert run("explain", "-") == (2 if "<" in closing else 0)
+
+
+def assert_right_or_clear(result):
+    assert "Traceback" not in result.stderr, result.stderr
+    assert result.returncode in (0, 2), result.stdout + result.stderr
+    assert result.returncode == 0 or "aise the limit" in result.stderr, result.stderr
+
+
+@pytest.mark.parametrize("mebibytes", [40, 70, 120, 200, 350, 600])
+@pytest.mark.parametrize("arguments", [["check"], ["test", "--cpu-only", "-k", "sgd"]], ids=["check", "test"])
+def test_a_low_memory_limit_gives_the_right_answer_or_names_the_limit(arguments, mebibytes, scratch):
+    command = ["prlimit", f"--as={mebibytes * 2**20}", *GPUDOCTOR, *arguments, "--no-cache"]
+    assert_right_or_clear(subprocess.run(command, capture_output=True, text=True))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become a user who has no other process")
+@pytest.mark.parametrize("processes", [1, 2, 4, 6, 8, 11, 14])
+def test_a_low_process_limit_gives_the_right_answer_or_names_the_limit(processes, scratch):
+    # The limit does not bind root. This user keeps only root's access to files.
+    user = ["setpriv", f"--reuid={54000 + processes}", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    command = ["prlimit", f"--nproc={processes}", *user, *GPUDOCTOR, "check", "--no-cache"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert_right_or_clear(result)
+    assert result.returncode == 2 or processes > 4
+
+
+@pytest.mark.parametrize("stage", ["compiler", "kernel"])
+def test_a_killed_gpudoctor_leaves_no_process_and_no_file(stage, scratch, tmp_path):
+    hang = f"touch {tmp_path}/reached; sleep 600"
+    Path("k.cu").write_text(
+        f'#include <gpudoctor.h>\n#include <cstdlib>\nGD_CPU_KERNEL(k) {{ while (std::system("{hang}") || true); }}'
+    )
+    Path("k.py").write_text(
+        "from gpudoctor import *\nFunctionCompare('k', reference=lambda: 0).case([], [Dense(1)], places=['cpu'])"
+    )
+    command = [*GPUDOCTOR, "test", "--cpu-only", "k.py"]
+    if stage == "compiler":
+        command += ["--host-compiler", script(tmp_path / "g++", hang)]
+    with subprocess.Popen(command) as process:
+        while process.poll() is None and not Path("reached").exists():
+            time.sleep(0.05)
+        assert len(survivors(scratch)) > 1
+        process.kill()
+    for _ in range(100):
+        if any(scratch.iterdir()):
+            time.sleep(0.1)

@@ -207,7 +207,7 @@ def test_the_exported_cmake_file_overcomes_a_pinned_type_and_a_reused_folder(tmp
     ],
 )
 def test_a_build_folder_that_contradicts_the_plan(cached, text, refused, tmp_path):
-    plan = verdict(machine(request={"archs": ("90",), "archs_from": "--arch"}), build_type="debug").plan
+    plan = verdict(machine(request={"archs": ("90",), "archs_chosen": True}), build_type="debug").plan
     Path("b").mkdir()
     Path("b/CMakeCache.txt").write_text(cached)
     assert any(conflict.refuse for conflict in conflicts(plan, ["sh", "-c", text], tmp_path)) == refused

@@ -2,11 +2,10 @@
 
 import contextlib
 import json
-import shlex
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpudoctor.logs.prefilter import LiteralPrefilter
@@ -17,15 +16,17 @@ from gpudoctor.probe.toolkit import parse_dry_run, parse_host_limits
 from gpudoctor.report.formats import json as json_format
 from gpudoctor.report.formats import markdown
 from gpudoctor.rules.book import bundled
-from gpudoctor.toolchain import archs, flags, versions
+from gpudoctor.toolchain import archs, gencode, versions
+from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.workflows.bisect.search import smallest
 from gpudoctor.workflows.check import rejudge
-from gpudoctor.workflows.config import Config, load_project
+from gpudoctor.workflows.config import KEYS, load_project
+from gpudoctor.workflows.diff import compare
 from gpudoctor.workflows.explain import explain_log
-from gpudoctor.workflows.saved import compare, load_report
+from gpudoctor.workflows.saved import load_report
 from machines import failing, machine, verdict
+from support import seeded
 
-seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 some_arch = st.tuples(
     st.integers(10, 199), st.sampled_from(["", "a", "f"]), st.sampled_from([(1, 1), (1, 0), (0, 1)])
 ).map(lambda parts: archs.Arch(parts[0], parts[1], *map(bool, parts[2])))
@@ -48,7 +49,7 @@ def test_versions_compare_as_numbers(a, b):
 @given(some_arch)
 def test_architectures_survive_every_spelling(arch):
     assert archs.parse_arch(arch.cmake) == arch
-    assert archs.parse_list(flags.arch_words(arch.gencode)) == (arch.cmake,)
+    assert gencode.archs_of(gencode.adding_archs(CompilerCall("nvcc"), [arch])) == (arch,)
     assert archs.parse_arch(arch.torch) == arch._replace(machine_code=True)
 
 
@@ -73,23 +74,7 @@ def test_text_parsers_answer_or_refuse(text):
         assert versions.is_version(versions.parse_version(text))
     with contextlib.suppress(UsageError):
         assert archs.parse_list(" ".join(archs.parse_list(text))) == archs.parse_list(text)
-    with contextlib.suppress(UsageError):
-        assert flags.flatten(flags.options(flags.split(text, "x"))) == tuple(shlex.split(text))
     assert all(parse_dry_run(f"#$ {text}").commands)
-
-
-@seeded
-@given(st.lists(st.text("ab-=, '\"$", min_size=1, max_size=8), max_size=5))
-def test_host_flags_survive_xcompiler(words):
-    assert flags.host_part(flags.behind_xcompiler(words)) == tuple(words)
-
-
-@seeded
-@given(*[st.lists(st.sampled_from(["-O2", "-g", "-DX", "-Xcompiler -O2", "-I a"]), max_size=5).map(" ".join)] * 2)
-def test_adding_flags_twice_changes_nothing_and_loses_nothing(own, extra):
-    once = flags.append_once(own.split(), extra.split())
-    assert flags.append_once(once, extra.split()) == once
-    assert set(flags.options(once)) == set(flags.options(f"{own} {extra}".split()))
 
 
 def test_host_limits_come_from_the_last_condition_and_not_its_message():
@@ -112,29 +97,80 @@ def _leaves(node):
             yield from _leaves(node[key])
 
 
-@settings(seeded, max_examples=400)
-@given(st.integers(0, 10_000), some_value)
-def test_a_damaged_report_is_judged_or_refused(position, value):
+def _document():
     facts = machine(
         trials=failing("stdlib", "error"), request={"archs": ("80",), "std": 17}, python={"torch_cuda": "12.1"}
     )
-    document = json.loads(json_format.render(verdict(facts), False))
+    return json.loads(json_format.render(verdict(facts), False))
+
+
+def _judge_saved(document):
+    path = Path("report.json")
+    path.write_text(json.dumps(document))
+    assert compare(path, path).differences == ()
+    return markdown.render(rejudge(load_report(path).facts, Options(), bundled()), False)
+
+
+@settings(seeded, max_examples=400)
+@given(st.integers(0, 10_000), some_value)
+def test_a_damaged_report_is_judged_or_refused(position, value):
+    document = _document()
     leaves = list(_leaves(document["facts"]))
     node, key = leaves[position % len(leaves)]
     node[key] = value
-    path = Path("report.json")
-    path.write_text(json.dumps(document))
-    with contextlib.suppress(UsageError):
-        assert markdown.render(rejudge(load_report(path).facts, Options(), bundled()), False)
-        assert compare(path, path).differences == ()
+    try:
+        assert "Toolkit" in _judge_saved(document)
+    except UsageError as error:
+        assert str(error).startswith("report.json")
+
+
+def test_a_report_is_refused_only_for_a_value_of_the_wrong_type():
+    assert "trial-failed" in _judge_saved(_document())
+    for position, (node, key) in enumerate(_leaves(_document()["facts"])):
+        if type(node[key]) in (int, bool):
+            right, wrong = _document(), _document()
+            for document, value in ((right, type(node[key])(1)), (wrong, "many")):
+                parent, name = list(_leaves(document["facts"]))[position]
+                parent[name] = value
+            assert "Toolkit" in _judge_saved(right)
+            with pytest.raises(UsageError, match="must be"):
+                _judge_saved(wrong)
+
+
+# What each key takes, where that is not plain text.
+GOOD_VALUES = {
+    **dict.fromkeys(["fix", "require_gpu", "no_cache"], True),
+    **dict.fromkeys(["waiver", "rule", "trial"], ()),
+    "build_type": "debug",
+    "policy": "conservative",
+    "fail_on": "warning",
+    "timeout": 5,
+    "schema": 1,
+    "ignore": ["fast-math"],
+    "enforce": ["gcc-ivopts"],
+}
+
+
+def _load(key, value):
+    Path("gpudoctor.toml").write_text(f"{key} = {json.dumps(value, separators=(',', '='))}")
+    return load_project(None, pytest.fail)[0]
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_each_config_key_takes_a_good_value_and_refuses_a_bad_one(key):
+    changes_nothing = key in ("schema", "waiver", "rule", "trial")
+    assert (_load(key, GOOD_VALUES.get(key, "17")) == Options()) == changes_nothing
+    with pytest.raises(UsageError, match=key):
+        _load(key, {"no": {}})
 
 
 @seeded
-@given(st.sampled_from(list(Config.__annotations__)), some_value)
+@given(st.sampled_from(KEYS), some_value)
 def test_a_damaged_config_is_read_or_refused(key, value):
-    Path("gpudoctor.toml").write_text(f"{key} = {json.dumps(value, separators=(',', '='))}")
-    with contextlib.suppress(UsageError):
-        assert load_project()[0].timeout > 0
+    try:
+        assert _load(key, value).timeout > 0
+    except UsageError as error:
+        assert "gpudoctor.toml" in str(error)
 
 
 @settings(seeded, max_examples=40)
@@ -150,8 +186,14 @@ def test_a_fault_is_found_amid_any_bytes(before, after):
 
 @seeded
 @given(st.binary(max_size=30), st.binary(min_size=1, max_size=60), st.binary(max_size=30))
-def test_the_sieve_never_drops_a_literal_that_is_there(before, literal, after):
+def test_the_prefilter_never_drops_a_literal_that_is_there(before, literal, after):
     assert LiteralPrefilter([literal]).possible(before + literal + after) == [True]
+
+
+def test_the_prefilter_rules_out_the_literals_that_are_not_there():
+    there, missing = b"unsupportedgpuarchitecture", [b"nokernelimageisavailable", b"ciccnotfound"]
+    text = b"".join(b"compilingfile%dwithoutanyerror" % number for number in range(10_000)) + there
+    assert LiteralPrefilter([there, *missing]).possible(text) == [True, False, False]
 
 
 @seeded

@@ -107,3 +107,27 @@ def test_a_healthy_machine_fits_in_ten_lines():
         )
         <= 10
     )
+
+
+def test_a_report_of_the_first_release_gives_the_same_plan():
+    stored = json.loads((SAVED / "report-1.json").read_text())
+    assert as_json("check", "--from", SAVED / "report-1.json").plan == stored["plan"]
+    stored["facts"]["host"]["found_by"] = "--host-compiler"
+    stored["facts"]["request"] |= {"archs": ["80"], "archs_from": "--arch"}
+    Path("named.json").write_text(json.dumps(stored))
+    plan = as_json("check", "--from", "named.json").plan
+    assert (plan["host_compiler"], plan["archs_chosen"]) == ("/usr/bin/gcc", True)
+
+
+def test_diff_sees_a_case_that_differs_or_is_missing():
+    report = as_json("test", "--cpu-only", "-k", "sgd").json
+    Path("a.json").write_text(json.dumps(report))
+    changed, gone = report["cases"][0], report["cases"].pop()
+    changed["status"] = "crashed"
+    Path("b.json").write_text(json.dumps(report))
+    run = as_json("diff", "a.json", "b.json")
+    assert [(change["key"], change["a"], change["b"]) for change in run.json["differences"]] == [
+        (f"case.{changed['id']}", "passed", "crashed"),
+        (f"case.{gone['id']}", gone["status"], None),
+    ]
+    assert (run.code, "Cases" in gpudoctor("diff", "a.json", "b.json").out) == (1, True)

@@ -1,206 +1,57 @@
 """Every rule has a machine or a log on which it fires, and a near miss on which it stays silent."""
 
+from pathlib import Path
+
 import pytest
 
-from gpudoctor.model.facts import Attempt, Gpu, Outcome, Selector
-from gpudoctor.rules.book import bundled
+from gpudoctor.checks import examples
+from gpudoctor.model.facts import Attempt, Gpu, Outcome
+from gpudoctor.model.options import Options
+from gpudoctor.probe.components import component_names
+from gpudoctor.rules.book import bundled, check_rule, check_trial
 from gpudoctor.rules.conditions import fill
+from gpudoctor.rules.failed_trials import UNEXPLAINED
 from gpudoctor.workflows.explain import explain_log
-from machines import HEALTHY, failing, machine, severities, verdict
+from gpudoctor.workflows.judge import judge
+from machines import HEALTHY, failing, machine, machine_of, severities, verdict
 from support import REPOSITORY, gpudoctor
 
-
-def no_gpu(init_error=100, **changes):
-    return machine(gpus=(), driver={"init_error": init_error, **changes.pop("driver", {})}, **changes)
-
-
-def selecting(name, version):
-    return {"selectors": (Selector(name, "/elsewhere", version),)}
+WRONG = failing("store-merging", "read back 0", "run-failed", Outcome("store-merging", "Debug", "passed"))
 
 
 def asking(*archs, **changes):
-    return machine(request={"archs": archs, "archs_from": "--arch"}, **changes)
+    return machine_of(examples.asking(*archs, **changes))
 
 
-WRONG = failing("store-merging", "read back 0", "run-failed", Outcome("store-merging", "Debug", "passed"))
-ON_MACHINES = {
-    "trial-failed": (machine(trials=failing("stdlib", "error: odd")), machine(trials=failing("stdlib", "", "built"))),
-    "tool-timeout": (machine(host={"state": "timeout"}, trials=()), machine(cmake={"state": "absent"})),
-    "probe-failed": (machine(cmake={"state": "failed"}), machine(cmake={"state": "absent"})),
-    "nvcc-missing": (machine(toolkit={"state": "absent"}), machine(toolkit={"state": "failed"})),
-    "nvcc-broken": (machine(toolkit={"state": "failed"}), machine(toolkit={"state": "timeout"})),
-    "cuda-home-invalid": (machine(toolkit=selecting("CUDA_HOME", "")), machine(toolkit=selecting("CUDA_HOME", "12.4"))),
-    "nvcc-selectors-disagree": (
-        machine(toolkit=selecting("CUDA_HOME", "12.4")),
-        machine(toolkit=selecting("CUDA_HOME", "")),
-    ),
-    "toolkit-mixed": (
-        machine(toolkit={"parts": {"ptxas": "12.0.76"}}),
-        machine(toolkit={"parts": {"ptxas": "13.5.1"}}),
-    ),
-    "toolkit-lib-unsearched": (
-        machine(toolkit={"unsearched_lib": "/w/lib"}),
-        machine(toolkit={"unsearched_lib": "/w/lib"}, environment={"LIBRARY_PATH": "/w/lib"}),
-    ),
-    "cmake-too-old": (asking("native", assumed="cmake=3.23"), asking("all-major", assumed="cmake=3.23")),
-    "host-compiler-missing": (machine(host={"state": "absent"}), machine(host={"state": "failed"})),
-    "host-compiler-incomplete": (
-        machine(host={"state": "failed", "detail": "no cc1plus"}),
-        machine(host={"state": "failed"}),
-    ),
-    "host-compiler-broken": (
-        machine(host={"state": "failed"}),
-        machine(host={"state": "failed", "detail": "no cc1plus"}),
-    ),
-    "host-compiler-unsupported": (machine("gcc=13.2 nvcc=12.3"), machine("gcc=13.2 nvcc=12.4")),
-    "host-compiler-too-old": (machine("gcc=5.4 nvcc=11.4"), machine("gcc=5.4 nvcc=11.3")),
-    "host-selectors-disagree": (
-        machine(host=selecting("CXX", "gcc 9.5.0")),
-        machine(host=selecting("CXX", "gcc 14.2.0")),
-    ),
-    "std-unsupported": (machine("cmake=3.25.1", request={"std": 20}), machine("cmake=3.25.2", request={"std": 20})),
-    "fast-math": (machine(request={"flags": ("--ftz", "true")}), machine(request={"flags": ("--ftz=false",)})),
-    "glibc-header-clash": (
-        machine("nvcc=12.8 glibc=2.41"),
-        machine(toolkit={"version": "12.8.93"}, host={"glibc": "2.41"}),
-    ),
-    "intrinsics-header-clash": (machine("nvcc=12.6 gcc=12.4"), machine("nvcc=12.6 gcc=12.2")),
-    "gcc11-std-function": (machine("nvcc=11.5 gcc=11.4"), machine("nvcc=11.8 gcc=11.4")),
-    "gcc10-chrono-crash": (machine("nvcc=11.3 gcc=10.3"), machine("nvcc=11.3 gcc=10.4")),
-    "arch-unsupported": (asking("70"), asking("70", assumed="nvcc=12.9")),
-    "arch-undetectable": (asking("native", gpus=()), asking("native")),
-    "arch-too-old-for-half": (asking("52", assumed="nvcc=12.9"), asking("53", assumed="nvcc=12.9")),
-    "no-kernel-image": (asking("80-real"), asking("80")),
-    "driver-missing": (no_gpu(0, driver={"state": "absent"}), machine("gpu=8.6", gpus=(), driver={"state": "absent"})),
-    "driver-stub": (no_gpu(34), no_gpu(100)),
-    "driver-library-mismatch": (
-        no_gpu(803, driver={"kernel_module": "620.2"}),
-        machine(driver={"kernel_module": "570.1"}),
-    ),
-    "driver-compat-conflict": (no_gpu(804), no_gpu(803, driver={"nvml_error": 18})),
-    "fabric-manager-down": (no_gpu(802), no_gpu(803)),
-    "driver-broken": (no_gpu(999), no_gpu(802)),
-    "wsl-linux-driver": (
-        no_gpu(system={"wsl": True}),
-        no_gpu(system={"wsl": True}, driver={"path": "/usr/lib/wsl/lib/x"}),
-    ),
-    "gpu-hidden": (
-        no_gpu(environment={"CUDA_VISIBLE_DEVICES": ""}),
-        machine(environment={"CUDA_VISIBLE_DEVICES": "0"}),
-    ),
-    "container-no-gpu": (no_gpu(system={"container": True}), machine(system={"container": True})),
-    "gpu-missing": (no_gpu(), no_gpu(environment={"CUDA_VISIBLE_DEVICES": "-1"})),
-    "gpu-busy": (
-        machine(trials=failing("stdlib", "GPU 0: error 2, cudaErrorMemoryAllocation: out of memory", "run-failed")),
-        machine(trials=failing("stdlib", "GPU 0: error 700, cudaErrorIllegalAddress", "run-failed")),
-    ),
-    "driver-too-old": (machine("driver=575 nvcc=13.0"), machine("driver=525 nvcc=12.9")),
-    "ptx-newer-than-driver": (machine("driver=535 nvcc=12.4"), machine("driver=550 nvcc=12.4")),
-    "nvrtc-missing": (machine(nvrtc={"state": "absent"}), machine(nvrtc={"state": "failed"})),
-    "nvrtc-builtins-missing": (
-        machine(nvrtc={"state": "failed", "detail": "no libnvrtc-builtins"}),
-        machine(nvrtc={"state": "failed"}),
-    ),
-    "nvrtc-broken": (
-        machine(nvrtc={"state": "failed"}),
-        machine(nvrtc={"state": "failed", "detail": "no libnvrtc-builtins"}),
-    ),
-    "nvrtc-arch-unsupported": (
-        machine(nvrtc={"version": "11.1", "archs": ()}),
-        machine(nvrtc={"version": "11.8", "archs": ()}),
-    ),
-    "cupy-missing": (machine(python={"cupy": {}}), no_gpu(python={"cupy": {}})),
-    "cupy-duplicated": (machine(python={"cupy": {"cupy-cuda12x": "1", "cupy-cuda13x": "1"}}), HEALTHY),
-    "cupy-mismatch": (
-        machine(python={"cupy": {"cupy-cuda12x": "1"}}),
-        machine(python={"cupy": {"cupy-cuda12x": "1"}}, nvrtc={"version": "12.9"}),
-    ),
-    "torch-cuda-mismatch": (machine(python={"torch_cuda": "12.8"}), machine(python={"torch_cuda": "13.0"})),
-    "torch-gpu-unsupported": (
-        machine("gpu=12.0", python={"torch_cuda": "12.4"}),
-        machine("gpu=12.0", python={"torch_cuda": "12.8"}),
-    ),
-    "gcc-release-segfault": (machine("gcc=4.9 nvcc=8.0"), machine("gcc=4.8.5 nvcc=8.0")),
-    "gcc-store-merging": (machine(trials=WRONG), machine(host={"version": "12.2.0"})),
-    "nvcc-nested-divergence": (machine("nvcc=13.2.78"), machine("nvcc=13.2.86")),
-    "nvcc-packed-byte-reads": (machine("nvcc=13.2.51 gpu=12.0"), machine("nvcc=13.2.51 gpu=9.0")),
-    "nvcc-small-type-matrix": (machine("nvcc=12.9.41"), machine("nvcc=12.9.86")),
-    "nvcc-volta-sparse": (machine("nvcc=10.1 gpu=7.0"), machine("nvcc=10.2 gpu=7.0")),
-    "nvcc-optimiser-hang": (machine("nvcc=12.6.85"), machine("nvcc=12.8.93")),
-    "ptxas-register-pressure": (machine("nvcc=13.0 gpu=12.0"), machine("nvcc=13.1 gpu=12.0")),
-    "ptxas-hopper-miscompile": (machine("nvcc=12.6.77"), machine("nvcc=12.6.85")),
-    "ptxas-refused-by-xla": (machine("nvcc=12.3.103"), machine("nvcc=12.3.107")),
-    "ptxas-complex-half-lost": (machine("nvcc=12.2"), machine("nvcc=12.3")),
-    "ptxas-bad-addresses": (machine("nvcc=11.0"), machine("nvcc=11.1")),
-    "ptxas-shared-memory-writes": (machine("nvcc=13.0.88"), machine("nvcc=13.0.88 gpu=8.0")),
-    "ptxas-minmax-negation": (machine("nvcc=13.1 gpu=10.0"), machine("nvcc=13.1 gpu=9.0")),
-    "gcc-fma-operand": (machine("gcc=7.2"), machine("gcc=8.2")),
-    "gcc-ivopts": (machine("gcc=4.8.5"), machine("gcc=4.9")),
-    "gcc-loop-vectoriser": (machine("gcc=7.5"), machine("gcc=7.2")),
-}
-IN_LOGS = {
-    "cudart-missing": (
-        "./app: libcudart.so.12: cannot open shared object file",
-        "W Could not load dynamic library 'x'; dlerror: libcudart.so.12: cannot open shared object file",
-    ),
-    "arch-too-old-for-feature": ("error : Feature 'cp.async' requires .target sm_80 or higher", ".target sm_80"),
-    "compiler-out-of-memory": (
-        "g++: fatal error: Killed signal terminated program cc1plus",
-        "nvcc error : 'cicc' died due to signal 11",
-    ),
-    "noexec-directory": (
-        "OSError: /scratch/k.so: failed to map segment from shared object",
-        "mapped 3 segments from shared object",
-    ),
-    "toolkit-incomplete": (
-        "sh: 1: cicc: not found",
-        "app.cpp:3:10: fatal error: my_runtime.h: No such file or directory",
-    ),
-    "libstdcxx-too-old": (
-        "./app: libstdc++.so.6: version `GLIBCXX_3.4.30' not found",
-        "version `ZLIB_1.2.9' not found",
-    ),
-    "libstdcxx-header-clash": (
-        "/gcc/include/c++/bits/utility.h(540): error: missing initializer for constexpr variable",
-        "mine.cu(4): error: missing initializer for constexpr variable",
-    ),
-    "pybind11-cast-template": (
-        "pybind11/cast.h:42:118: error: expected template-name before '<' token",
-        "a.h:4:1: error: expected template-name before '<' token",
-    ),
-    "nvjitlink-too-old": (
-        "libcusparse.so.12: undefined symbol: __nvJitLinkAddData_12_1, version x",
-        "undefined symbol: my_jit_link",
-    ),
-    "cxx11-abi-mismatch": (
-        "op.so: undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs",
-        "op.so: undefined symbol: _Z6launchNSt7__cxx11",
-    ),
-}
-# Raised by a run of the operator tests; see test_suite.py.
-IN_SUITE = {"release-test-failed", "no-test-ran"}
-
-
-def test_every_rule_has_its_two_cases():
-    assert {*ON_MACHINES, *IN_LOGS, *IN_SUITE} == set(bundled(check=True).rules)
+def findings_in(example):
+    if example.log is not None:
+        Path("log").write_text(example.log)
+        return [finding.id for finding in explain_log("log", bundled()).findings]
+    report = judge(machine_of(example), Options(runs_operators=True), bundled(), example.cases)
+    return [finding.id for finding in report.findings]
 
 
 def test_a_healthy_machine_has_no_finding():
     assert severities(HEALTHY) == {}
 
 
-@pytest.mark.parametrize("rule", ON_MACHINES)
-def test_rule_on_machines(rule):
-    assert [rule in severities(facts, runs_operators=True) for facts in ON_MACHINES[rule]] == [True, False]
+@pytest.mark.parametrize("rule", bundled().rules.values(), ids=lambda rule: rule.id)
+def test_rule_fires_on_its_examples_and_not_on_its_near_misses(rule):
+    assert rule.fires_on and rule.silent_on
+    for example in rule.fires_on:
+        assert rule.id in findings_in(example) if example.log is None else findings_in(example) == [rule.id], example
+    for example in rule.silent_on:
+        assert rule.id not in findings_in(example) if example.log is None else findings_in(example) == [], example
 
 
-@pytest.mark.parametrize("rule", IN_LOGS)
-def test_rule_in_logs(rule, tmp_path):
-    found = []
-    for text in IN_LOGS[rule]:
-        (tmp_path / "log").write_text(text)
-        found.append([finding.id for finding in explain_log("log", bundled()).findings])
-    assert found == [[rule], []]
+def test_the_bundled_book_passes_the_checks_that_a_projects_does():
+    book = bundled()
+    for trial in book.trials.values():
+        check_trial(trial, component_names())
+    for rule in book.rules.values():
+        if rule.id != UNEXPLAINED:
+            check_rule(rule, book, component_names())
+    assert len(book.trials) >= 4 and len(book.rules) >= 76
 
 
 @pytest.mark.parametrize("rule", bundled().rules.values(), ids=lambda rule: rule.id)
@@ -297,7 +148,7 @@ def test_an_old_driver_is_an_error_only_where_the_gpu_depends_on_ptx():
 
 
 def test_no_gpu_is_an_error_only_on_request():
-    facts = no_gpu(0, driver={"state": "absent"})
+    facts = machine(gpus=(), driver={"state": "absent"})
     assert (verdict(facts).ok, verdict(facts, require_gpu=True).ok) == (True, False)
 
 

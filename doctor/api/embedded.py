@@ -1,10 +1,11 @@
 """Running cases from a user's own test suite, under the plan that `gpudoctor test` would choose."""
 
 import os
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
-from gpudoctor.harness.declare import PLACES, Case, Place, parse_places
+from gpudoctor.harness.cases import PLACES, DeclaredCase, Place
 from gpudoctor.harness.selection import Selection
 from gpudoctor.model.errors import UsageError
 from gpudoctor.system.workspace import open_workspace
@@ -13,13 +14,14 @@ from gpudoctor.workflows.config import load_project
 from gpudoctor.workflows.suite import run_suite
 
 
-def run_or_raise(cases: Sequence[Case], seed: int, places: Iterable[Place] | None) -> dict[str, str]:
+def run_or_raise(cases: Sequence[DeclaredCase], seed: int, places: Sequence[Place] | None) -> dict[str, str]:
+    """Each result's status by id. A failed case, or a toolchain that is not usable, raises AssertionError."""
     __tracebackhide__ = True
-    wanted = PLACES if places is None else parse_places(places)
+    wanted = places or PLACES
     chosen = {case: own for case in cases if (own := tuple(place for place in case.places if place in wanted))}
     if not chosen:
         raise UsageError(f"there is no case to run on {' or '.join(wanted)}")
-    options, book = load_project()
+    options, book = load_project(None, warnings.warn)
     cpu_only = "gpu" not in wanted
     require_gpu = not cpu_only and (places is not None or options.require_gpu)
     options = replace(options, cpu_only=cpu_only, require_gpu=require_gpu, runs_operators=True)

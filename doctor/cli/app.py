@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperCommand
 
-from gpudoctor import __version__
-from gpudoctor.cli.shared import ConfigFile, Format, Project, Verbose, option, with_shared_options
-from gpudoctor.cli.terminal import emit
+from gpudoctor.cli.shared import Command, ConfigFile, Format, Project, option, with_shared_options
+from gpudoctor.cli.terminal import emit, notify
 from gpudoctor.model.errors import UsageError
+from gpudoctor.model.release import VERSION
 from gpudoctor.model.results import Report
 from gpudoctor.model.text import printable
+from gpudoctor.probe.components import component_names
 from gpudoctor.report import registry
 from gpudoctor.rules.assume import parse_assumptions
 from gpudoctor.system import process
+from gpudoctor.system.limits import spare_blas_threads
 from gpudoctor.watch.variables import plan_variables
 from gpudoctor.workflows.check import examine, probe, rejudge
 from gpudoctor.workflows.config import load_project
-from gpudoctor.workflows.saved import compare, load_report
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -44,22 +44,25 @@ def _check(project: Project) -> Report:
         return examine(probe(project.options, project.book, workspace), project.options, project.book, workspace)
 
 
-def _tell_on_stderr(report: Report) -> None:
+def _tell_on_stderr(report: Report, verbose: bool) -> None:
     """`env` and `run` leave stdout to others. Only trouble gets the whole report."""
     from gpudoctor.report.formats import text
 
-    if not report.ok or any(finding.severity != "info" for finding in report.findings):
-        emit(text.render(replace(report, cases=()), False, sys.stderr), sys.stderr)
+    if verbose or not report.ok or any(finding.severity != "info" for finding in report.findings):
+        emit(text.render(replace(report, cases=()), verbose, sys.stderr), sys.stderr)
+    else:
+        for sentence in report.facts.request.overridden:
+            notify(sentence)
 
 
 @app.callback(invoke_without_command=True)
 def root(version: Annotated[bool, option("--version", None, "Print the version.")] = False) -> None:
     """Find out whether a CUDA toolchain builds code that runs right, and under which configuration."""
     if version:
-        _finish(f"gpudoctor {__version__}", ok=True)
+        _finish(f"gpudoctor {VERSION}", ok=True)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_shared_options()
 def check(
     project: Project,
@@ -69,20 +72,22 @@ def check(
     ] = None,
     saved: Annotated[Path | None, option("--from", "REPORT.json", "Judge saved facts, and run nothing.")] = None,
     output: Format = "text",
-    verbose: Verbose = False,
 ) -> None:
     """Probe, try and judge the toolchain; print the findings and the plan."""
     reporter = registry.load("formats", output)
-    options = replace(project.options, assume=parse_assumptions(assume or ()))
-    if saved and any(flag.startswith(("--nvcc=", "--host-compiler=", "--python=")) for flag in project.flags):
+    options = replace(project.options, assume=parse_assumptions(assume or (), component_names()))
+    if saved and project.given & {"nvcc", "host_compiler", "python"}:
         raise UsageError("--from runs nothing, so it cannot examine a named tool; use --assume")
-    report = (
-        rejudge(load_report(saved).facts, options, project.book) if saved else _check(replace(project, options=options))
-    )
-    _finish(reporter.render(report, verbose), report.ok)
+    if saved:
+        from gpudoctor.workflows.saved import load_report
+
+        report = rejudge(load_report(saved).facts, options, project.book)
+    else:
+        report = _check(replace(project, options=options))
+    _finish(reporter.render(report, project.verbose), report.ok)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_shared_options()
 def test(
     project: Project,
@@ -96,32 +101,44 @@ def test(
     build_only: Annotated[bool, option("--build-only", None, "Compile, and run nothing.")] = False,
     junit: Annotated[Path | None, option("--junit", "FILE", "Also write JUnit XML.")] = None,
     output: Format = "text",
-    verbose: Verbose = False,
 ) -> None:
     """Check, then build and run the operator tests under the plan."""
-    from gpudoctor.harness.selection import select
+    from gpudoctor.cli.supervisor import ReferenceGuard, supervised, take_standard_output
     from gpudoctor.report import junit as junit_xml
-    from gpudoctor.workflows.suite import run_suite
 
     reporter = registry.load("formats", output)
     if cpu_only and device is not None:
         raise UsageError("--cpu-only builds no GPU code, so it cannot be combined with --device")
     if junit and (junit.is_dir() or not os.access(junit if junit.exists() else junit.parent, os.W_OK)):
         raise UsageError(f"cannot write the JUnit file {junit}")
-    require_gpu = "--require-gpu" in project.flags if cpu_only else project.options.require_gpu
+    junit_file = junit and junit.absolute()
+    # --cpu-only beats a config that asks for a GPU, and contradicts a flag that does.
+    require_gpu = project.options.require_gpu and (not cpu_only or "require_gpu" in project.given)
     options = replace(project.options, cpu_only=cpu_only, require_gpu=require_gpu, runs_operators=not build_only)
-    selection = select(paths or (), keyword, suite, seed, device, project.book)
-    if list_only:
-        _finish(reporter.render(selection.listing(), verbose), ok=True)
-    with project.workspace() as workspace:
-        report = run_suite(selection, options, project.book, workspace, project.flags, build_only=build_only)
-    emit(reporter.render(report, verbose))
-    if junit:
-        junit.write_bytes(junit_xml.render(report))
-    raise typer.Exit(0 if report.ok else 1)
+
+    def run_tests(guard: ReferenceGuard) -> int:
+        spare_blas_threads()
+        from gpudoctor.harness.selection import select
+        from gpudoctor.workflows.suite import run_suite
+
+        stream = take_standard_output() if paths else sys.stdout
+        selection = select(paths or (), keyword, suite, seed, device, project.book)
+        if list_only:
+            emit(reporter.render(selection.listing(), project.verbose, stream), stream)
+            return 0
+        numbers = {case.operator: number for number, case in enumerate(selection.cases)}
+        selection = replace(selection, around_reference=lambda operator: guard.running(numbers[operator]))
+        with project.workspace() as workspace:
+            report = run_suite(selection, options, project.book, workspace, project.flags, build_only=build_only)
+        emit(reporter.render(report, project.verbose, stream), stream)
+        if junit_file:
+            junit_file.write_bytes(junit_xml.render(report, options.fail_on))
+        return 0 if report.ok else 1
+
+    raise typer.Exit(supervised(run_tests) if paths else run_tests(ReferenceGuard()))
 
 
-@app.command()
+@app.command(cls=Command)
 @with_shared_options()
 def env(
     project: Project, output: Annotated[str, option("--format", "sh|cmake|github|json", "Who will read it.")] = "sh"
@@ -129,12 +146,12 @@ def env(
     """Print the plan for eval, cmake -C or $GITHUB_ENV, or as JSON."""
     exporter = registry.load("exports", output)
     report = _check(project)
-    _tell_on_stderr(report)
+    _tell_on_stderr(report, project.verbose)
     variables = plan_variables(report.plan, report.facts, os.environ) if report.ok and report.plan else None
     _finish(exporter.render(report, variables), report.ok)
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
+@app.command(cls=Command, context_settings={"allow_interspersed_args": False})
 @with_shared_options()
 def run(
     project: Project, command: Annotated[list[str], typer.Argument(metavar="CMD", help="The build command, after --.")]
@@ -143,7 +160,7 @@ def run(
     from gpudoctor.watch.guard import conflicts
 
     report = _check(project)
-    _tell_on_stderr(report)
+    _tell_on_stderr(report, project.verbose)
     if not (report.ok and report.plan):
         raise typer.Exit(1)
     found = conflicts(report.plan, command, Path.cwd())
@@ -159,19 +176,20 @@ def run(
         raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
 
 
-@app.command()
+@app.command(cls=Command)
 def explain(
     log: Annotated[str, typer.Argument(metavar="LOG|-")], output: Format = "text", config: ConfigFile = None
 ) -> None:
     """Name the root cause in a build or run log."""
+    spare_blas_threads()
     from gpudoctor.workflows.explain import explain_log
 
     reporter = registry.load("formats", output)
-    explanation = explain_log(log, load_project(config)[1])
+    explanation = explain_log(log, load_project(config, notify)[1])
     _finish(reporter.render(explanation, True), ok=not explanation.findings)
 
 
-@app.command()
+@app.command(cls=Command)
 def rules(
     rule_id: Annotated[str | None, typer.Argument(metavar="ID")] = None,
     output: Format = "text",
@@ -181,18 +199,20 @@ def rules(
     """List the rules, or explain one."""
     from gpudoctor.rules.pages import reference
 
-    pages = reference(load_project(config)[1], rule_id, verbose)
+    pages = reference(load_project(config, notify)[1], rule_id, verbose)
     _finish(registry.load("formats", output).render(pages, verbose), ok=True)
 
 
-@app.command()
+@app.command(cls=Command)
 def diff(a: Path, b: Path, output: Format = "text") -> None:
-    """Compare two saved `check --format json` reports, causes first."""
+    """Compare two reports saved with `--format json`, causes first."""
+    from gpudoctor.workflows.diff import compare
+
     difference = compare(a, b)
     _finish(registry.load("formats", output).render(difference, False), ok=not difference.differences)
 
 
-class _FilesOrCommand(TyperCommand):
+class _FilesOrCommand(Command):
     """Keeps the `--` that tells a command from a list of files, which the parser would drop."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -9,40 +9,59 @@ from typing import NoReturn
 
 
 def main() -> None:
+    """Run the command that `sys.argv` names, and exit."""
     if sys.platform != "linux":
         _leave(f"this is {sys.platform}; only Linux and WSL are supported", 2)
     if sys.argv[0].endswith("__main__.py") and sys.path[0] == os.getcwd():
         del sys.path[0]  # `python -m` puts the working folder first, where a numpy.py would shadow NumPy
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="surrogateescape" if "utf" in stream.encoding.lower() else "replace")
+    _prepare_streams()
     try:
         _run()
     except KeyboardInterrupt:  # before the handlers were in place
         _leave("stopped by SIGINT", 130)
+    except MemoryError:  # too early, or too badly, for anything more to be said
+        _leave("out of memory; raise the limit (ulimit -v, ulimit -d), and run again", 2)
     finally:
         gc.freeze()
 
 
+def _prepare_streams() -> None:
+    for number, (name, mode) in enumerate((("stdin", "r"), ("stdout", "w"), ("stderr", "w"))):
+        # The next file to be opened would take a closed stream's number, and children would get it as that stream.
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+            os.set_inheritable(number, True)
+            if name != "stdin":
+                setattr(sys, name, open(number, mode, closefd=False))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="surrogateescape" if "utf" in stream.encoding.lower() else "replace")
+
+
 def _run() -> None:
-    from gpudoctor.cli.signals import stopping_cleanly
+    # Start-up makes many objects and no garbage. Not scanning them, now or at exit, shortens a warm check.
+    gc.disable()
     from gpudoctor.model.errors import UsageError
+    from gpudoctor.system.limits import as_exhaustion
 
-    with stopping_cleanly():
-        # Start-up makes many objects and no garbage. Not scanning them, now or at exit, shortens a warm check.
-        gc.disable()
-        from gpudoctor.cli.app import build_command
+    try:
+        from gpudoctor.cli.signals import stopping_cleanly
 
-        command = build_command(sys.argv[1:])
-        gc.freeze()
-        gc.set_threshold(100_000)
-        gc.enable()
-        try:
+        with stopping_cleanly():
+            from gpudoctor.cli.app import build_command
+
+            command = build_command(sys.argv[1:])
+            gc.freeze()
+            gc.set_threshold(100_000)
+            gc.enable()
             command(prog_name="gpudoctor")
-        except UsageError as error:
+    except Exception as raised:
+        error = as_exhaustion(raised) or raised
+        if isinstance(error, UsageError):
             _leave(str(error), 2)
-        except OSError as error:
+        if isinstance(error, OSError):
             _leave(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""), 2)
+        raise
 
 
 def _leave(message: str, code: int) -> NoReturn:

@@ -1,107 +1,103 @@
-"""The options that several commands share, declared once."""
+"""The options that several commands share. Those that a config can set are made from `SETTINGS`."""
 
 import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from gpudoctor.cli.terminal import progress_line
-from gpudoctor.model.options import BuildChoice, FailOn, Options, Policy, SourcedValue
+from gpudoctor.cli.terminal import notify, progress_line, show_commands
+from gpudoctor.model.options import SETTING_TYPES, SETTINGS, Options, Setting, SourcedValue
 from gpudoctor.model.records import from_data
-from gpudoctor.rules.book import RuleBook
+from gpudoctor.model.rule import RuleBook
 from gpudoctor.system.workspace import Workspace, open_workspace
+from gpudoctor.toolchain.quoting import split
 from gpudoctor.watch.variables import original_environment
 from gpudoctor.workflows.config import load_project
 
-TOOLCHAIN, POLICY = "Toolchain", "Policy"
+_PARSED_AS: dict[str, Any] = {"list": list[str], "flags": list[str], "switch": bool, "number": float}
 
 
-def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
-    return typer.Option(*name.split(), metavar=metavar or " ", help=text, show_default=False, rich_help_panel=panel)
+def option(name: str, metavar: str | None, text: str, panel: str | None = None, *, count: bool = False) -> Any:
+    """An option with its names, the name of its value, and its help."""
+    return typer.Option(
+        *name.split(), metavar=metavar or " ", help=text, show_default=False, rich_help_panel=panel, count=count
+    )
 
 
 Format = Annotated[str, option("--format", "text|json|markdown", "How to print the result.")]
-Verbose = Annotated[bool, option("--verbose -v", None, "Show every finding in full, and the plan's flags.")]
 ConfigFile = Annotated[Path | None, option("--config", "FILE", "Use this file instead of the nearest gpudoctor.toml.")]
+_Ignore = Annotated[list[str] | None, option("--ignore", "ID", "Waive a rule; repeatable.", "Policy")]
+_Verbose = Annotated[
+    int, option("--verbose -v", None, "Show everything in full. -vv also logs each command.", count=True)
+]
+
+
+class Command(TyperCommand):
+    """Says so when an option that has one value is given two. The parser would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse once more beforehand, for the order in which the options came."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for parameter in dict.fromkeys(given):
+            repeatable = any(getattr(parameter, kind, False) for kind in ("multiple", "is_flag", "count"))
+            if given.count(parameter) > 1 and not repeatable:
+                notify(f"{parameter.opts[0]} is given more than once, and only the last is used")
+        return super().parse_args(ctx, args)
 
 
 @dataclass(frozen=True, slots=True)
 class Project:
+    """The config, with the command line over it."""
+
     options: Options
     book: RuleBook
-    # The flags that were given, as a command line that repeats them.
+    # The settings that the command line named, and the same as words that repeat them.
+    given: frozenset[str]
     flags: tuple[str, ...]
+    verbosity: int
+
+    @property
+    def verbose(self) -> bool:
+        """Whether the report is to be in full."""
+        return self.verbosity > 0
 
     @contextlib.contextmanager
     def workspace(self) -> Iterator[Workspace]:
+        """A workspace that shows its progress, or under -vv its commands."""
         environ, options = original_environment(os.environ), self.options
         with (
-            progress_line() as progress,
+            show_commands() if self.verbosity > 1 else progress_line() as progress,
             open_workspace(environ, options.timeout, not options.no_cache, progress) as opened,
         ):
             yield opened
 
 
-def _shared(
-    nvcc: Annotated[str | None, option("--nvcc", "PATH", "The nvcc to examine.", TOOLCHAIN)] = None,
-    host_compiler: Annotated[
-        str | None, option("--host-compiler", "PATH", "The gcc or clang to use.", TOOLCHAIN)
-    ] = None,
-    arch: Annotated[str | None, option("--arch", "LIST", "Such as 86, 8.6+PTX, 90a or native.", TOOLCHAIN)] = None,
-    std: Annotated[str | None, option("--std", "N", "The C++ standard.", TOOLCHAIN)] = None,
-    flags: Annotated[str | None, option("--flags", "TEXT", "The build's own nvcc flags.", TOOLCHAIN)] = None,
-    timeout: Annotated[float | None, option("--timeout", "SECONDS", "Per tool call (120).", TOOLCHAIN)] = None,
-    no_cache: Annotated[bool | None, option("--no-cache/--cache", None, "Build everything anew.", TOOLCHAIN)] = None,
-    config: ConfigFile = None,
-    python: Annotated[str | None, option("--python", "PATH", "Another Python environment to examine.", POLICY)] = None,
-    build_type: Annotated[
-        str | None, option("--build-type", "TYPE", "auto (default), release or debug.", POLICY)
-    ] = None,
-    policy: Annotated[str | None, option("--policy", "NAME", "evidence (default) or conservative.", POLICY)] = None,
-    fix: Annotated[bool | None, option("--fix/--no-fix", None, "Apply verified remedies to the plan.", POLICY)] = None,
-    ignore: Annotated[list[str] | None, option("--ignore", "ID", "Waive a rule; repeatable.", POLICY)] = None,
-    fail_on: Annotated[str | None, option("--fail-on", "LEVEL", "error (default) or warning.", POLICY)] = None,
-    require_gpu: Annotated[bool | None, option("--require-gpu/--no-require-gpu", None, "Need a GPU.", POLICY)] = None,
-) -> Project:
-    given = {name: value for name, value in locals().items() if value is not None and value != []}
-    options, book = load_project(config)
-    choices: dict[str, Any] = {"build_type": BuildChoice, "policy": Policy, "fail_on": FailOn}
-    changes: dict[str, Any] = {}
-    words: list[str] = []
-    for name, value in given.items():
-        flag = "--" + name.replace("_", "-")
-        if name in choices:
-            changes[name] = from_data(choices[name], value, flag)
-        elif name == "ignore":
-            ids = [book.rule(rule_id).id for listed in value for rule_id in listed.split(",")]
-            changes["waivers"] = {**options.waivers, **dict.fromkeys(ids, "--ignore")}
-        elif name != "config":
-            changes[name] = SourcedValue(value, flag) if isinstance(value, str) else value
-        if isinstance(value, bool):
-            words.append(flag if value else f"--no-{flag[2:]}".replace("no-no-", ""))
-        else:
-            words += [f"{flag}={each}" for each in (value if isinstance(value, list) else [value])]
-    return Project(replace(options, **changes), book, tuple(words))
-
-
 def with_shared_options(*, policy: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the shared options, and pass them on as its first argument, a `Project`."""
+    kinds = {
+        name: _annotation(name, setting) for name, setting in SETTINGS.items() if policy or setting.group != "Policy"
+    }
+    kinds |= {"config": ConfigFile, "verbose": _Verbose}
+    if policy:
+        kinds["ignore"] = _Ignore
     shared = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for parameter in inspect.signature(_shared).parameters.values()
-        if policy or parameter.annotation.__metadata__[0].rich_help_panel != POLICY
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=0 if name == "verbose" else None, annotation=kind
+        )
+        for name, kind in kinds.items()
     ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def wrapper(**values: Any) -> None:
-            command(_shared(**{parameter.name: values.pop(parameter.name) for parameter in shared}), **values)
+            command(_project({name: values.pop(name) for name in kinds}), **values)
 
         parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared]
         wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
@@ -109,3 +105,47 @@ def with_shared_options(*, policy: bool = True) -> Callable[[Callable[..., None]
         return wrapper
 
     return decorate
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _opposite_flag(name: str) -> str:
+    return _flag(name.removeprefix("no_") if name.startswith("no_") else f"no_{name}")
+
+
+@functools.cache
+def _annotation(name: str, setting: Setting) -> Any:
+    names = f"{_flag(name)}/{_opposite_flag(name)}" if setting.kind == "switch" else _flag(name)
+    return Annotated[
+        _PARSED_AS.get(setting.kind, str) | None, option(names, setting.metavar, setting.help, setting.group)
+    ]
+
+
+def _project(values: Mapping[str, Any]) -> Project:
+    options, book = load_project(values["config"], notify)
+    given = {name: value for name, value in values.items() if value is not None and value != [] and name != "verbose"}
+    options = replace(options, **{name: _setting(name, value) for name, value in given.items() if name in SETTINGS})
+    ignored = [book.rule(rule_id).id for listed in given.get("ignore", ()) for rule_id in listed.split(",")]
+    options = replace(options, waivers={**options.waivers, **dict.fromkeys(ignored, "--ignore")})
+    words = tuple(word for name, value in given.items() for word in _words(name, value))
+    return Project(options, book, frozenset(given), words, values["verbose"])
+
+
+def _setting(name: str, value: Any) -> Any:
+    kind = SETTINGS[name].kind
+    if kind == "flags":
+        for text in value:
+            split(text, _flag(name))  # so that a quotation cannot run on from one into the next
+    if kind in ("list", "flags"):
+        return SourcedValue(" ".join(value), _flag(name))
+    if kind in ("tool", "text"):
+        return SourcedValue(value, _flag(name))
+    return from_data(SETTING_TYPES[name], value, _flag(name))
+
+
+def _words(name: str, value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return [_flag(name) if value else _opposite_flag(name)]
+    return [f"{_flag(name)}={each}" for each in (value if isinstance(value, list) else [value])]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 from gpudoctor.system import process
-from gpudoctor.system.workspace import open_scratches, remove_scratch
+from gpudoctor.system.workspace import open_workspaces
 
 _GRACE_SECONDS = 3
 
@@ -25,9 +25,7 @@ def stopping_cleanly() -> Iterator[None]:
         return 128 + received[0]
 
     def give_up() -> None:
-        """A thread may be busy in a user's reference function, which nothing can interrupt."""
-        for scratch in list(open_scratches):
-            remove_scratch(scratch)
+        """A thread may be busy in a user's reference function, which nothing can interrupt. The watchdog cleans up."""
         if sys.stderr.isatty():
             sys.stderr.write("\x1b[?25h\n")  # the spinner hid the cursor
         os._exit(announce())
@@ -36,9 +34,10 @@ def stopping_cleanly() -> Iterator[None]:
         if received:
             return
         received.append(number)
-        process.cancel_all()
+        for workspace in open_workspaces:
+            workspace.processes.cancel()
         # While threads are at work, they raise by themselves. Raising here would abandon them mid-write.
-        if not open_scratches:
+        if not open_workspaces:
             raise process.Cancelled
         deadline = threading.Timer(_GRACE_SECONDS, give_up)
         deadline.daemon = True

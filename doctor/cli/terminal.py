@@ -1,12 +1,14 @@
 """Writing results to stdout, and progress to stderr."""
 
 import contextlib
+import logging
 import os
 import sys
 from collections.abc import Iterator
 from typing import TextIO
 
 from gpudoctor.model.text import printable
+from gpudoctor.system.process import command_log
 from gpudoctor.system.workspace import Progress
 
 
@@ -20,10 +22,32 @@ def emit(text: str, stream: TextIO | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def notify(message: str) -> None:
+    """Tell the user something beside the result."""
+    emit(printable(f"gpudoctor: {message}"), sys.stderr)
+
+
+class _ToTerminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notify(record.getMessage().replace("\n", " "))
+
+
+@contextlib.contextmanager
+def show_commands() -> Iterator[Progress]:
+    """A line for each command that is run, in place of the spinner."""
+    handler = _ToTerminal()
+    command_log.setLevel(logging.INFO)
+    command_log.addHandler(handler)
+    try:
+        yield lambda message: None
+    finally:
+        command_log.removeHandler(handler)
+
+
 @contextlib.contextmanager
 def progress_line() -> Iterator[Progress]:
     """A spinner on a terminal, and silence in a log."""
-    if not sys.stderr or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield lambda message: None
         return
     from rich.console import Console

@@ -7,86 +7,124 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from gpudoctor.compile.inputs import inputs_of, is_trackable, parse_dependencies
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.results import Plan
-from gpudoctor.system.process import Result, cores, no_forks
+from gpudoctor.system.files import read_response_file
+from gpudoctor.system.process import Result, cores, log_command, no_forks
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain import flags
-from gpudoctor.toolchain.flags import Flags
+from gpudoctor.toolchain.arguments import INPUT, Flags, behind_xcompiler, words_of
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.quoting import refuse_shell_path
 from gpudoctor.toolchain.versions import release
 
 Product = Literal["syntax", "program", "library"]
 _OUTPUT_KEPT = 20_000
 # A diagnostic with a file and a line will come again; a full disk or a killed process may not.
-_DIAGNOSTIC = re.compile(r"[(:][0-9]+[):].{0,12} error")
-_PASSING_TROUBLE = re.compile(r"(?i)no space|killed|signal|out of memory|cannot allocate|no such file|cannot open")
+_DIAGNOSTIC = r"[(:][0-9]+[):].{0,12} error"
+_PASSING_TROUBLE = r"(?i)no space|killed|signal|out of memory|cannot allocate|no such file|cannot open|not found"
+# As ld, gold and lld name a file, or a member of an archive.
+_TRACED_FILE = r"(?:-l\S+ \()?\(?([^:()]+?)(?:[()].*)?"
 
 
 class Built(NamedTuple):
+    """How the compiler ended, and where its product is."""
+
     result: Result
     path: Path
 
 
-def nvcc_command(plan: Plan, facts: Facts) -> Flags:
-    assert plan.nvcc and plan.host_compiler
-    threads = len(plan.archs) > 1 and release(facts.toolkit.version) >= (11, 2) and cores() > 1
-    return (plan.nvcc, "-ccbin", plan.host_compiler, *plan.cuda_flags, *["--threads=0"] * threads)
-
-
 def link_flags(plan: Plan) -> Flags:
+    """What any link under the plan needs."""
+    flags = [f"-L{plan.library_path}"] if plan.library_path else []
     # A C driver, which nvcc runs by default, does not link the C++ library by itself.
-    libraries = ("-lstdc++", "-lm") if plan.cxx != plan.host_compiler else ()
-    return (*[f"-L{plan.library_path}"] * bool(plan.library_path), *libraries)
+    if plan.cxx != plan.host_compiler:
+        flags += ["-lstdc++", "-lm"]
+    return tuple(flags)
 
 
 def build_with_nvcc(
     source: Path, product: Product, plan: Plan, facts: Facts, workspace: Workspace, extra: Sequence[str] = ()
 ) -> Built:
-    flags.refuse_shell_path(str(source), "the source")
+    """Build a .cu file with the plan's nvcc and flags."""
+    assert plan.nvcc and plan.host_compiler
+    refuse_shell_path(str(source), "the source")
+    linking = (*link_flags(plan), "-Xlinker", "--trace")
     ending = {
-        "syntax": ("-c", "-Xcompiler", "-fsyntax-only"),
-        "program": (*link_flags(plan), "-Xlinker", "--trace"),
-        "library": ("-shared", "-Xcompiler", "-fPIC", *link_flags(plan), "-Xlinker", "--trace"),
+        "syntax": ("-c", *behind_xcompiler(["-fsyntax-only"])),
+        "program": linking,
+        "library": ("-shared", *behind_xcompiler(["-fPIC"]), *linking),
     }[product]
-    command = (*nvcc_command(plan, facts), "-Xcompiler", "-w", *extra, str(source), *ending)
-    # nvcc learnt -MD in 10.2; without a list of headers, nothing can be cached.
-    return _build(command, facts, workspace, lists_headers=release(facts.toolkit.version) >= (10, 2), nvcc=True)
+    command = [plan.nvcc, "-ccbin", plan.host_compiler, *plan.cuda_flags, *behind_xcompiler(["-w"]), *extra]
+    if len(plan.archs) > 1 and release(facts.toolkit.version) >= (11, 2) and cores() > 1:
+        command.append("--threads=0")
+    return _build(
+        CompilerCall.of_command([*command, str(source), *ending], "nvcc", read_response_file), facts, workspace
+    )
 
 
 def build_with_host(
     source: Path, product: Product, host_flags: Sequence[str], plan: Plan, facts: Facts, workspace: Workspace
 ) -> Built:
+    """Build any source as C++ with the plan's host compiler and these flags."""
     assert plan.host_compiler
     linking = (*link_flags(plan), "-Wl,--trace")
     ending = {"syntax": ("-fsyntax-only",), "program": linking, "library": ("-shared", "-fPIC", *linking)}[product]
-    command = (plan.cxx or plan.host_compiler, *host_flags, "-w", "-x", "c++", str(source), "-x", "none", *ending)
-    return _build(command, facts, workspace, lists_headers=True, nvcc=False)
+    # A library among the user's flags serves only what stands before it.
+    options = CompilerCall.of_flags("gcc", host_flags).options
+    first_library = next((at for at, option in enumerate(options) if option.name in ("-l", INPUT)), len(options))
+    before, after = words_of(options[:first_library]), words_of(options[first_library:])
+    command = (plan.cxx or plan.host_compiler, *before, "-w", "-x", "c++", str(source), "-x", "none", *after, *ending)
+    return _build(CompilerCall.of_command(command, "gcc", read_response_file), facts, workspace)
 
 
-def _build(command: Flags, facts: Facts, workspace: Workspace, *, lists_headers: bool, nvcc: bool) -> Built:
-    folder = workspace.new_folder()
-    product, headers = folder / "product", folder / "headers.d"
-    request = facts.request
-    # Builds run in the working folder, since flags and search paths may be relative to it.
-    relative = request.nvcc_flags or request.cxxflags or not all(map(os.path.isabs, facts.host.include_path))
-    cwd = os.getcwd() if relative else ""
-    key = ["build", command, facts.host.fingerprint, facts.toolkit.fingerprint if nvcc else "", cwd]
-    if entry := workspace.cache.get(key):
+def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
+    folder, started = workspace.new_folder(), time.time_ns()
+    product, header_list = folder / "product", folder / "headers.d"
+    is_nvcc = call.family == "nvcc"
+    # nvcc learnt -MD in 10.2, and without a list of headers nothing can be cached.
+    cacheable = is_trackable(call) and (not is_nvcc or release(facts.toolkit.version) >= (10, 2))
+    key = [
+        "build",
+        call.command,
+        facts.host.fingerprint,
+        facts.toolkit.fingerprint if is_nvcc else "",
+        _cwd(call, facts),
+    ]
+    if cacheable and (entry := workspace.cache.get(key)):
         _write_program(product, entry.blob)
+        log_command(call.command, (time.time_ns() - started) / 1e9, "cached")
         return Built(Result("exited", *entry.value), product)
-    started = time.time_ns()
-    listing = ("-MD", "-MF", str(headers)) if lists_headers else ()
-    keeping = ("--keep-dir", str(folder)) if nvcc else ()
-    result = workspace.run([*command, *listing, *keeping, "-o", str(product)])
+
+    outputs = ["-o", str(product)]
+    if cacheable:
+        outputs += ["-MD", "-MF", str(header_list)]
+    if is_nvcc:
+        outputs += ["--keep-dir", str(folder)]
+    result = workspace.run([*call.command, *outputs])
     linked, messages = _split_linker_trace(result.output, str(workspace.scratch))
     result = result._replace(output=messages[:_OUTPUT_KEPT])
-    lasting = result.ok or (result.code in (1, 2) and _is_diagnostic(messages))
-    if lasting and result.ended == "exited" and headers.exists():
-        inputs = _inputs(_parse_dependencies(headers.read_text(errors="replace")), linked, command, facts)
-        blob = product.read_bytes() if result.ok and product.exists() else b""
-        outside = [path for path in inputs if not path.startswith(str(workspace.scratch))]
-        workspace.cache.put(key, [result.code, result.output], outside, started, blob)
+    if cacheable and _will_recur(result) and header_list.exists():
+        headers = parse_dependencies(os.fsdecode(header_list.read_bytes()))
+        if inputs := inputs_of(call, headers, linked, facts):
+            blob = product.read_bytes() if result.ok and product.exists() else b""
+            workspace.cache.put(key, [result.code, result.output], inputs, started, blob)
     return Built(result, product)
+
+
+def _cwd(call: CompilerCall, facts: Facts) -> str:
+    """Builds run in the working folder. It matters where a flag or a search path may be relative to it."""
+    request = facts.request
+    has_users_flags = any((request.flags, request.cudaflags, request.nvcc_prepend, request.nvcc_append))
+    has_users_flags |= any((request.cxxflags, request.nvcc_arguments, request.cxx_arguments, facts.fixes))
+    searched = [*facts.host.include_path, *facts.environment.get("LIBRARY_PATH", "/").split(":"), *call.inputs]
+    return os.getcwd() if has_users_flags or not all(map(os.path.isabs, searched)) else ""
+
+
+def _will_recur(result: Result) -> bool:
+    if result.ended != "exited" or result.code not in (1, 2):
+        return result.ok
+    return bool(re.search(_DIAGNOSTIC, result.output)) and not re.search(_PASSING_TROUBLE, result.output)
 
 
 def _write_program(path: Path, content: bytes) -> None:
@@ -96,36 +134,17 @@ def _write_program(path: Path, content: bytes) -> None:
     path.chmod(0o700)
 
 
-def _is_diagnostic(output: str) -> bool:
-    return bool(_DIAGNOSTIC.search(output)) and not _PASSING_TROUBLE.search(output)
-
-
 def _split_linker_trace(output: str, scratch: str) -> tuple[list[str], str]:
+    """The files that the linker says it read, less the compiler's own temporary ones; and all the other lines."""
     linked, messages = [], []
     for line in output.splitlines():
-        traced = re.fullmatch(r"(?:-l\S+ \()?\(?(/[^:()]+?\.(?:[ao]|so[.0-9]*))(?:[()].*)?", line)
-        if traced:
+        traced = re.fullmatch(_TRACED_FILE, line)
+        if traced and traced[1].startswith(scratch):
+            continue
+        if os.path.isfile(line):
+            linked.append(line)
+        elif traced and os.path.isfile(traced[1]) and ": " not in line:
             linked.append(traced[1])
         elif not line.endswith(": mode elf_x86_64"):
             messages.append(line.replace(scratch, "$TMPDIR"))
     return linked, "\n".join(messages)
-
-
-def _parse_dependencies(text: str) -> list[str]:
-    """The files in a make rule. gcc escapes spaces in names; so does nvcc."""
-    names = re.findall(r"(?:\\[ #]|[^\s\\])+", text.partition(":")[2])
-    return [re.sub(r"\\([ #])", r"\1", name) for name in names]
-
-
-def _inputs(headers: list[str], linked: list[str], command: Flags, facts: Facts) -> set[str]:
-    """What was read, and the places where a new file would be found ahead of it."""
-    files = {os.path.abspath(path) for path in (*headers, *linked)}
-    named = [re.sub(r"^(-I|-L|-isystem=?)", "", word) for word in command[1:]]
-    searched = [word for flag, word in zip(command[1:], named, strict=True) if flag != word]
-    searched += flags.values(command, ("-I", "-L", "-isystem"))
-    searched += [*facts.host.include_path, facts.toolkit.include, *facts.environment.get("LIBRARY_PATH", "").split(":")]
-    roots = [os.path.abspath(folder) for folder in searched if folder]
-    # A header that was found as ROOT/name is shadowed by any other root that gains that name.
-    names = {path[len(root) :] for path in files for root in roots if path.startswith(root + "/")}
-    folders = {os.path.dirname(name) for name in names}
-    return files | {root + folder for root in roots for folder in folders | {"/"}}

@@ -16,6 +16,8 @@ Fill = ArrayLike | Callable[[np.random.Generator, tuple[int, ...]], ArrayLike]
 
 
 class Mode(enum.Enum):
+    """Whether a kernel overwrites an output, or adds to it."""
+
     ASSIGN_TO = 0
     ADD_TO = 1
 
@@ -56,8 +58,12 @@ class Argument:
         self.mode, self.edges, self.fill = mode, edges, fill
 
     def __str__(self) -> str:
-        dtype = f":{self.dtype.kind}{self.dtype.itemsize * 8}" * (self.dtype != np.float32)
-        return ("x".join(map(str, self.shape)) or "scalar") + dtype + ":edges" * self.edges
+        parts = ["x".join(map(str, self.shape)) or "scalar"]
+        if self.dtype != np.float32:
+            parts.append(f"{self.dtype.kind}{self.dtype.itemsize * 8}")
+        if self.edges:
+            parts.append("edges")
+        return ":".join(parts)
 
 
 class Dense(Argument):

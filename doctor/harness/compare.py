@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gpudoctor.harness.cases import DeclaredCase
 from gpudoctor.harness.data import POISON, Array, Buffer
-from gpudoctor.harness.declare import Case
 
 # rtol and atol, as in PyTorch.
 TOLERANCES = {"float16": (1e-3, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7), "int32": (0.0, 0.0)}
 
 
 def problems(
-    case: Case, buffers: Sequence[Buffer], after: Sequence[Array], on_cpu: Sequence[Array] | None
+    case: DeclaredCase, buffers: Sequence[Buffer], after: Sequence[Array], on_cpu: Sequence[Array] | None
 ) -> list[str]:
     """`on_cpu` is what the CPU kernel left, if it passed."""
     found: list[str] = []
@@ -49,7 +49,7 @@ def _stray_writes(buffer: Buffer, guarded: Array) -> Iterator[str]:
         yield f"changed {buffer.name}: {inside.size} of {size} elements, the first at [{inside[0]}] from {was} to {now}"
 
 
-def _mismatch(case: Case, buffer: Buffer, actual: Array, expected: Array, source: str) -> str | None:
+def _mismatch(case: DeclaredCase, buffer: Buffer, actual: Array, expected: Array, source: str) -> str | None:
     wrong = _wrong_elements(case, actual, expected)
     if not wrong.size:
         return None
@@ -70,7 +70,7 @@ def _mismatch(case: Case, buffer: Buffer, actual: Array, expected: Array, source
     return message
 
 
-def _wrong_elements(case: Case, actual: Array, expected: Array) -> Array:
+def _wrong_elements(case: DeclaredCase, actual: Array, expected: Array) -> Array:
     rtol, atol = TOLERANCES[actual.dtype.name]
     if actual.dtype.kind == "f":
         rtol, atol = rtol if case.rtol is None else case.rtol, atol if case.atol is None else case.atol

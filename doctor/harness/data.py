@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudoctor.harness.arguments import ADD_TO, DTYPES, Argument, Sequence, SequenceIds, Sparse
-from gpudoctor.harness.declare import Case
+from gpudoctor.harness.cases import DeclaredCase
 from gpudoctor.harness.protocol import GUARD_BYTES, KINDS, TensorLayout
 from gpudoctor.model.errors import UsageError
 
@@ -27,12 +27,15 @@ class Buffer:
     accumulates: bool = False
 
     def payload(self, guarded: Array | None = None) -> Array:
+        """The part between the guards, of this buffer or of a copy that a kernel has worked on."""
         guard = GUARD_BYTES // self.guarded.itemsize
         return (self.guarded if guarded is None else guarded)[guard:-guard]
 
 
 @dataclass(frozen=True, slots=True)
 class Data:
+    """A case's buffers, and how its arguments lie in them."""
+
     buffers: list[Buffer]
     tensors: list[TensorLayout]
 
@@ -55,7 +58,8 @@ class _Drawn:
         return values if self.offsets is None else (values, self.offsets.copy())
 
 
-def make_data(case: Case, seed: int) -> Data:
+def make_data(case: DeclaredCase, seed: int) -> Data:
+    """Draw the inputs, and call the reference on them."""
     entropy = [seed, zlib.crc32(case.id.encode())]
     random = np.random.default_rng(entropy)
     with np.errstate(all="ignore"):
@@ -158,6 +162,7 @@ def _add(data: Data, name: str, drawn: _Drawn, expected: Array | None, random: n
         return len(data.buffers) - 1
 
     kind = argument.format if isinstance(argument, Sparse) else type(argument).__name__.lower()
+    offsets = drawn.values if isinstance(argument, SequenceIds) else drawn.offsets
     data.tensors.append(
         TensorLayout(
             values=allocate(name, drawn.values, expected),
@@ -165,11 +170,7 @@ def _add(data: Data, name: str, drawn: _Drawn, expected: Array | None, random: n
             indices=allocate(f"the indices of {name}", drawn.indices),
             shape=list(argument.shape),
             size=drawn.values.size,
-            segments=drawn.values.size - 1
-            if kind == "sequenceids"
-            else 0
-            if drawn.offsets is None
-            else drawn.offsets.size - 1,
+            segments=0 if offsets is None else offsets.size - 1,
             dtype=DTYPES.index(argument.dtype.name),
             kind=KINDS.index(kind) if kind in KINDS else 0,
             mode=argument.mode.value,

@@ -17,6 +17,8 @@ _OUT_OF_MEMORY = 2
 
 
 class Gpu:
+    """One device, with a stream of its own."""
+
     def __init__(self, index: int) -> None:
         self._device = cupy.cuda.Device(index)
         self._device.use()
@@ -25,6 +27,7 @@ class Gpu:
         self._pool: dict[str, tuple[str, Any]] = {}
 
     def run(self, request: Request, hosted: Sequence[int]) -> Reply:
+        """Copy the buffers at `hosted` to the device, run the kernel, and copy them back."""
         runtime = cupy.cuda.runtime
         sizes = [size for _, size in request["buffers"]]
         # Plain allocations, one per buffer: a pool would hide stray accesses from compute-sanitizer.
@@ -76,4 +79,5 @@ class Gpu:
 
 
 def cuda_failure(error: Exception) -> Reply:
+    """The reply for an error that CUDA raised."""
     return Reply(status="no-memory" if getattr(error, "status", 0) == _OUT_OF_MEMORY else "crashed", detail=str(error))

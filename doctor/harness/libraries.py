@@ -12,12 +12,14 @@ from gpudoctor.model.results import Plan
 from gpudoctor.plan.configure import host_side_of_nvcc
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain import flags
+from gpudoctor.toolchain.call import CompilerCall
 
 _INCLUDE = f"-I{FOLDER / 'include'}"
 
 
 class Libraries:
+    """The builds of one run, each made once for a plan."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._pool = ThreadPoolExecutor(min(cores(), 24))
@@ -35,10 +37,11 @@ class Libraries:
         return {source: self._builds[source, plan] for source in ordered}
 
     def close(self) -> None:
+        """Drop the builds that have not started, and wait for the others."""
         self._pool.shutdown(cancel_futures=True)
 
     def _build(self, source: Path, plan: Plan, facts: Facts) -> Built:
         if plan.nvcc:
             return build_with_nvcc(source, "library", plan, facts, self._workspace, [_INCLUDE])
-        host_flags = flags.append_once(plan.cxx_flags, host_side_of_nvcc(plan))
+        host_flags = CompilerCall.of_flags("gcc", plan.cxx_flags).ending_with(host_side_of_nvcc(plan, facts)).flags
         return build_with_host(source, "library", (*host_flags, _INCLUDE), plan, facts, self._workspace)

@@ -8,6 +8,8 @@ KINDS = ("dense", "sequenceids", "sequence", "csr", "csc")
 
 
 class TensorLayout(TypedDict):
+    """One argument, as gd::Tensor has it."""
+
     # These three are indices into the request's buffers.
     values: int | None
     offsets: int | None
@@ -21,6 +23,8 @@ class TensorLayout(TypedDict):
 
 
 class Request(TypedDict):
+    """A kernel to run, and its arguments."""
+
     library: str
     kernel: str
     # Each buffer's start in the shared memory and its length, guards included.
@@ -34,6 +38,8 @@ class Request(TypedDict):
 
 
 class Reply(TypedDict):
+    """How the kernel ended."""
+
     # After "crashed" the worker's state cannot be trusted. After "no-memory" there is no result to judge.
     status: Literal["ran", "refused", "no-memory", "crashed"]
     detail: str

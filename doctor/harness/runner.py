@@ -8,24 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpudoctor.compile.build import Built
+from gpudoctor.harness.cases import DeclaredCase, Place
 from gpudoctor.harness.compare import problems
 from gpudoctor.harness.data import Array, Data, make_data
-from gpudoctor.harness.declare import Case, Place
 from gpudoctor.harness.libraries import Libraries
 from gpudoctor.harness.protocol import Reply, Request
 from gpudoctor.harness.selection import OPTIMIZER, Selection, trial_id, trial_place
 from gpudoctor.harness.worker import UNDER_SANITIZER, Worker
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts, Gpu
-from gpudoctor.model.results import CaseResult, Plan, Status
+from gpudoctor.model.results import CaseResult, Plan
+from gpudoctor.model.rule import Trial
 from gpudoctor.model.text import first_errors
-from gpudoctor.rules.book import Trial
+from gpudoctor.plan.configure import archs_in
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain.archs import parse_arch
 from gpudoctor.trials.run import run_trial
 
-OUT_OF_MEMORY = "out of memory"
 _BUILT_ONLY = "built, and not run (--build-only)"
 # The largest bundled case needs about 1 GB while its reference is computed.
 _MOST_THREADS = 8
@@ -49,11 +48,12 @@ class Runner:
                 self._gpu_worker(gpu)
 
     def run(self, selection: Selection, plan: Plan, facts: Facts) -> list[CaseResult]:
+        """The result of every case in every place, in the selection's order."""
         builds = self.libraries.start((case.operator.source for case in selection.cases), plan, facts)
         pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
         try:
             cases = [pool.submit(self._case, case, selection, builds, plan, facts) for case in selection.cases]
-            trials = [pool.submit(self._trial, trial, plan, facts) for trial in selection.trials]
+            trials = [pool.submit(self._trial, trial, selection, plan, facts) for trial in selection.trials]
             for done, build in enumerate(builds.values()):
                 self._workspace.progress(f"Building operators in {plan.build_type}: {done}/{len(builds)}")
                 build.result()
@@ -73,6 +73,7 @@ class Runner:
             self._on_gpu.popitem()[1].close()
 
     def close(self) -> None:
+        """End the workers and the builds."""
         self.stop_workers()
         self.libraries.close()
 
@@ -96,7 +97,7 @@ class Runner:
             self._idle.put(worker)
 
     def _case(
-        self, case: Case, selection: Selection, builds: dict[Path, Future[Built]], plan: Plan, facts: Facts
+        self, case: DeclaredCase, selection: Selection, builds: dict[Path, Future[Built]], plan: Plan, facts: Facts
     ) -> list[CaseResult]:
         built = builds[case.operator.source].result()
         gpus = chosen_gpus(selection, facts)
@@ -105,45 +106,51 @@ class Runner:
         results = []
         for place, gpu in _targets(selection.cases[case], gpus):
             suffix = f"{gpu.index}" if gpu and len(gpus) > 1 else ""
-            result = CaseResult(f"{case.id}/{place}{suffix}", case.operator.name, place, "failed")
+            result = CaseResult(f"{case.id}/{place}{suffix}", case.operator.name, place, "failed", case=case.id)
+            obstacle = _gpu_obstacle(case, gpu, plan, facts) if place == "gpu" else None
             if not built.result.ok and (place == "cpu" or plan.nvcc):
                 said = first_errors(built.result.output, 1) or (f"the compiler {built.result.ending}",)
                 results.append(replace(result, detail=f"{case.operator.source.name} does not compile: {said[0]}"))
-            elif (
-                reason := _BUILT_ONLY if self._build_only else place == "gpu" and _gpu_obstacle(case, gpu, plan, facts)
-            ):
-                results.append(replace(result, status="skipped", detail=reason))
+            elif self._build_only:
+                results.append(replace(result, status="skipped", detail=_BUILT_ONLY))
+            elif obstacle:
+                results.append(replace(result, status="skipped", detail=obstacle))
             else:
                 try:
                     if request is None:
-                        data = make_data(case, selection.seed)
+                        with selection.around_reference(case.operator):
+                            data = make_data(case, selection.seed)
                         request = _request(case, data, built.path, gpus, facts)
-                except Exception as error:
-                    results.append(replace(result, detail=_declaration_failure(error)))
+                # SystemExit and its kin too: this is the user's code, and our own signals reach only the main thread.
+                except BaseException as error:
+                    results.append(_reference_failure(result, error))
                     continue
                 reply, after = self._run_on(gpu, request, data)
-                status, detail = _verdict(reply, problems(case, data.buffers, after, on_cpu) if after else [])
-                on_cpu = after if place == "cpu" and status == "passed" else on_cpu
-                results.append(replace(result, status=status, detail=detail))
+                result = _judged(result, reply, problems(case, data.buffers, after, on_cpu) if after else [])
+                if place == "cpu" and result.status == "passed":
+                    on_cpu = after
+                results.append(result)
         return results
 
-    def _trial(self, trial: Trial, plan: Plan, facts: Facts) -> list[CaseResult]:
+    def _trial(self, trial: Trial, selection: Selection, plan: Plan, facts: Facts) -> list[CaseResult]:
         place = trial_place(trial)
-        result = CaseResult(f"{trial_id(trial)}/{place}", OPTIMIZER, place, "skipped")
+        result = CaseResult(f"{trial_id(trial)}/{place}", OPTIMIZER, place, "skipped", case=trial_id(trial))
+        if trial.id in selection.idle_trials:
+            return [replace(result, detail="the trial does not apply to this toolchain")]
         if trial.uses_nvcc and not plan.nvcc:
             return [replace(result, detail=_no_gpu(plan, facts))]
-        outcome = run_trial(trial, plan, facts, self._workspace, build_only=self._build_only)
-        if outcome.status == "built":
+        outcomes = run_trial(trial, plan, facts, self._workspace, build_only=self._build_only)
+        if failure := next((outcome for outcome in outcomes if outcome.failed), None):
+            detail = "\n".join(first_errors(failure.output))
+            return [replace(result, status="crashed" if failure.crashed else "failed", detail=detail)]
+        if outcomes[0].status == "built":
             reason = _no_gpu(plan, facts) if place == "gpu" else "the program is for another machine"
             return [replace(result, detail=_BUILT_ONLY if self._build_only else reason)]
-        detail = "\n".join(first_errors(outcome.output)) if outcome.failed else ""
-        crashed = "was killed by" in detail or "did not finish" in detail
-        return [
-            replace(result, status="crashed" if crashed else "failed" if outcome.failed else "passed", detail=detail)
-        ]
+        return [replace(result, status="passed")]
 
 
 def chosen_gpus(selection: Selection, facts: Facts) -> list[Gpu]:
+    """The GPUs to run on. One that was named and is not there raises UsageError."""
     gpus = [gpu for gpu in facts.gpus if selection.device in (None, gpu.index)]
     if not gpus and selection.device_named and (facts.gpus or selection.device):
         raise UsageError(f"there is no GPU {selection.device}: {len(facts.gpus)} are visible")
@@ -164,20 +171,20 @@ def _no_gpu(plan: Plan, facts: Facts) -> str:
     return "CUDA_VISIBLE_DEVICES hides every GPU" if hidden else "the driver offers no usable GPU"
 
 
-def _gpu_obstacle(case: Case, gpu: Gpu | None, plan: Plan, facts: Facts) -> str | None:
-    lacks_nvrtc = case.runtime_kernel and plan.nvcc and facts.nvrtc.state != "ok"
-    reasons = [_no_gpu(plan, facts)] * (gpu is None) + ["there is no working NVRTC"] * bool(lacks_nvrtc)
+def _gpu_obstacle(case: DeclaredCase, gpu: Gpu | None, plan: Plan, facts: Facts) -> str | None:
+    reasons = [] if gpu else [_no_gpu(plan, facts)]
+    if case.runtime_kernel and plan.nvcc and facts.nvrtc.state != "ok":
+        reasons.append("there is no working NVRTC")
     if gpu and not reasons:
-        archs = [parse_arch(name) for name in plan.archs]
-        native = [arch.number for arch in archs if arch.runs_natively_on(gpu.capability)]
-        used = max(
-            native or [arch.number for arch in archs if arch.compiles_for(gpu.capability)], default=gpu.capability
-        )
-        reasons = [f"it needs sm_{case.min_arch}, and this GPU runs code for sm_{used}"] * (used < case.min_arch)
+        native = [arch.number for arch in archs_in(plan) if arch.runs_natively_on(gpu.capability)]
+        as_ptx = [arch.number for arch in archs_in(plan) if arch.compiles_for(gpu.capability)]
+        used = max(native or as_ptx, default=gpu.capability)
+        if used < case.min_arch:
+            reasons.append(f"it needs sm_{case.min_arch}, and this GPU runs code for sm_{used}")
     return ", and ".join(reasons) or None
 
 
-def _request(case: Case, data: Data, library: Path, gpus: list[Gpu], facts: Facts) -> Request:
+def _request(case: DeclaredCase, data: Data, library: Path, gpus: list[Gpu], facts: Facts) -> Request:
     kernel = case.runtime_kernel
     return Request(
         library=str(library),
@@ -191,15 +198,19 @@ def _request(case: Case, data: Data, library: Path, gpus: list[Gpu], facts: Fact
     )
 
 
-def _declaration_failure(error: Exception) -> str:
+def _reference_failure(result: CaseResult, error: BaseException) -> CaseResult:
     if isinstance(error, MemoryError):
-        return f"{OUT_OF_MEMORY} on the host, so there is no result: {error}"
-    return str(error) if isinstance(error, UsageError) else f"the reference, fill or prepare raised {error!r}"
+        return replace(result, detail=f"out of memory on the host, so there is no result: {error}", out_of_memory=True)
+    detail = str(error) if isinstance(error, UsageError) else f"the reference, fill or prepare raised {error!r}"
+    return replace(result, detail=detail)
 
 
-def _verdict(reply: Reply, found: list[str]) -> tuple[Status, str]:
+def _judged(result: CaseResult, reply: Reply, found: list[str]) -> CaseResult:
     if reply["status"] == "no-memory":
-        return "failed", f"{OUT_OF_MEMORY} on the GPU, so there is no result: {reply['detail']}"
+        detail = f"out of memory on the GPU, so there is no result: {reply['detail']}"
+        return replace(result, status="failed", detail=detail, out_of_memory=True)
     if reply["status"] != "ran":
-        return "crashed" if reply["status"] == "crashed" else "failed", reply["detail"]
-    return ("failed", "\n".join(found)) if found else ("passed", reply["detail"])
+        return replace(result, status="crashed" if reply["status"] == "crashed" else "failed", detail=reply["detail"])
+    if found:
+        return replace(result, status="failed", detail="\n".join(found))
+    return replace(result, status="passed", detail=reply["detail"])

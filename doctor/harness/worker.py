@@ -18,6 +18,7 @@ from gpudoctor.harness.protocol import Reply, Request
 from gpudoctor.model.options import DEFAULT_TIMEOUT
 from gpudoctor.model.text import first_errors
 from gpudoctor.probe.child import script_command
+from gpudoctor.system.limits import raise_if_tool_exhausted
 from gpudoctor.system.process import Child
 from gpudoctor.system.workspace import Workspace
 
@@ -26,6 +27,8 @@ UNDER_SANITIZER = any(name.startswith("NV_SANITIZER") for name in os.environ)
 
 
 class Worker:
+    """A process that runs kernels on the CPU, or on one GPU."""
+
     def __init__(self, device: int | None, workspace: Workspace) -> None:
         self._device, self._workspace = device, workspace
         self._lock = threading.Lock()
@@ -54,6 +57,7 @@ class Worker:
             return reply, after
 
     def close(self) -> None:
+        """End the process, and free the shared memory."""
         # Under compute-sanitizer, a GPU worker has to end by itself for its report to be complete.
         if self._child and self._device is not None and UNDER_SANITIZER:
             self._connection.close()
@@ -71,7 +75,7 @@ class Worker:
         # CuPy's import fails on a cache folder that it cannot write, and nothing here is to be cached.
         private = {"CUPY_CACHE_DIR": str(self._workspace.scratch / "cupy"), "OPENBLAS_NUM_THREADS": "1"}
         with theirs:
-            self._child: Child | None = Child(
+            self._child: Child | None = self._workspace.processes.start(
                 command, self._workspace.tool_environment() | private, pass_fds=descriptors
             )
         self._ready = False
@@ -107,6 +111,8 @@ class Worker:
                 reply: Reply = json.loads(line)
                 return reply
         assert ended is not None
+        if ended.ended == "exited":
+            raise_if_tool_exhausted("a worker", ended.output, crashed=not self._ready)
         what = f"the kernel hung: it {ended.ending}" if ended.ended == "timeout" else f"the worker {ended.ending}"
         return Reply(status="crashed", detail="\n".join([what, *first_errors(ended.output[-2000:])]))
 

@@ -31,6 +31,7 @@ def _runner(device: str) -> Runner:
 
 
 def main(channel: int, memory: int, device: str) -> None:
+    """Serve requests until the harness hangs up."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     run = _runner(device)
     with socket.socket(fileno=channel) as connection, connection.makefile("rb") as requests:

@@ -21,14 +21,18 @@ _GAPS = {" ... ": ".{0,400}?", " .. ": ".{0,60}?"}
 
 
 class Phrase(NamedTuple):
+    """A parsed phrase."""
+
     text: str
     # Squeezed text that any match contains, longest first.
     literals: tuple[bytes, ...]
 
     def could_be_in(self, squeezed: bytes) -> bool:
+        """A quick test: false only if the text that was squeezed has no match."""
         return all(literal in squeezed for literal in self.literals)
 
     def matches(self, lowered: str) -> Iterator[re.Match[str]]:
+        """Its matches in text that is in lower case."""
         return _compile(self.text).finditer(lowered)
 
 
@@ -39,6 +43,7 @@ def squeeze(data: bytes) -> bytes:
 
 @functools.cache
 def parse_phrase(text: str) -> Phrase:
+    """A phrase that is too vague or too costly to search for raises UsageError."""
     parts = _SYNTAX.split(text)
     literals = sorted(filter(None, (squeeze(part.encode()) for part in parts[::2])), key=len, reverse=True)
     captures = [part for part in parts[1::2] if part not in _GAPS]

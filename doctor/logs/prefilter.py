@@ -23,6 +23,8 @@ def _hashes(data: bytes, word: int) -> NDArray[np.int64]:
 
 
 class LiteralPrefilter:
+    """A quick test for many literals at once."""
+
     def __init__(self, literals: Sequence[bytes]) -> None:
         self._count = len(literals)
         self._seen = np.zeros(2**_BITS, bool)

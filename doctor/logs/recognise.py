@@ -6,17 +6,26 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpudoctor.logs.phrases import Phrase, parse_phrase, squeeze
+from gpudoctor.model.rule import Rule
 from gpudoctor.model.text import printable, shorten
-from gpudoctor.rules.book import Rule, RuleBook
 
 _EXCERPT = 300
 _MOST_MATCHES = 200
 # Lines that quote a fault without being one: a compiler's note, a skipped test, TensorFlow's optional libraries.
-_HARMLESS = re.compile(r":[0-9]+: +(note|required from)\b|\bSKIPPED\b|Could not load dynamic library")
+_HARMLESS = r":[0-9]+: +(note|required from)\b|\bSKIPPED\b|Could not load dynamic library"
+
+
+class LogSignature(NamedTuple):
+    """A phrase that shows a rule's fault. A hint is weak evidence."""
+
+    rule: str
+    hint: bool
+    phrase: Phrase
 
 
 class LogMatch(NamedTuple):
-    # Hints sort after firm signs; then the earlier line is the likelier cause.
+    """Where a signature was found, with the lines around it and the versions that it captured."""
+
     hint: bool
     line: int
     rule: str
@@ -24,28 +33,24 @@ class LogMatch(NamedTuple):
     values: dict[str, str]
 
 
-class LogSignature(NamedTuple):
-    rule: str
-    hint: bool
-    phrase: Phrase
-
-
-def signs(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[LogSignature]:
+def signatures(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[LogSignature]:
+    """The rules' signatures for a log, or for a trial's output."""
     for rule in rules:
-        yield from (LogSignature(rule.id, False, parse_phrase(text)) for text in rule.log + rule.trial_log * in_trial)
+        firm = rule.log + rule.trial_log if in_trial else rule.log
+        yield from (LogSignature(rule.id, False, parse_phrase(text)) for text in firm)
         yield from (LogSignature(rule.id, True, parse_phrase(text)) for text in rule.log_hint)
 
 
-def sight(sign: LogSignature, text: str, lowered: str, first_line: int = 1) -> LogMatch | None:
-    for match in itertools.islice(sign.phrase.matches(lowered), _MOST_MATCHES):
+def find(signature: LogSignature, text: str, lowered: str, first_line: int = 1) -> LogMatch | None:
+    """The first place where the text shows the fault. `lowered` is `lower(text)`."""
+    for match in itertools.islice(signature.phrase.matches(lowered), _MOST_MATCHES):
         start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - _EXCERPT // 2)
         end = match.end() + len(text[match.end() : match.end() + _EXCERPT].partition("\n")[0])
-        if not _HARMLESS.search(text, start, end):
-            break
-    else:
-        return None
-    lines = tuple(shorten(printable(line).strip(), _EXCERPT) for line in text[start:end].split("\n") if line.strip())
-    return LogMatch(sign.hint, first_line + text.count("\n", 0, start), sign.rule, lines[:6], match.groupdict())
+        if not re.search(_HARMLESS, text[start:end]):
+            lines = [shorten(printable(line).strip(), _EXCERPT) for line in text[start:end].split("\n") if line.strip()]
+            number = first_line + text.count("\n", 0, start)
+            return LogMatch(signature.hint, number, signature.rule, tuple(lines[:6]), match.groupdict())
+    return None
 
 
 def lower(text: str) -> str:
@@ -53,17 +58,17 @@ def lower(text: str) -> str:
     return text.replace("İ", "I").lower()
 
 
-def root_cause_first(sightings: Iterable[LogMatch], book: RuleBook) -> list[LogMatch]:
-    """One sighting per rule, less those that another one accounts for."""
+def earliest_by_rule(matches: Iterable[LogMatch]) -> dict[str, LogMatch]:
+    """One match for each rule. Firm ones come before hints; then the earlier line is the likelier cause."""
     merged: dict[str, LogMatch] = {}
-    for sighting in sorted(sightings, key=lambda sighting: sighting[:3]):
-        first = merged.get(sighting.rule, sighting)
-        merged[sighting.rule] = first._replace(values=sighting.values | first.values)
-    consequences = {other for rule in merged for other in book.rules[rule].supersedes}
-    return [sighting for sighting in merged.values() if sighting.rule not in consequences]
+    for match in sorted(matches, key=lambda match: (match.hint, match.line, match.rule)):
+        first = merged.get(match.rule, match)
+        merged[match.rule] = first._replace(values=match.values | first.values)
+    return merged
 
 
-def recognise_trial(output: str, book: RuleBook) -> list[LogMatch]:
+def find_in_trial(output: str, rules: Iterable[Rule]) -> list[LogMatch]:
+    """The faults that a trial's output shows."""
     squeezed, lowered = squeeze(output.encode(errors="replace")), lower(output)
-    likely = (sign for sign in signs(book.rules.values(), in_trial=True) if sign.phrase.could_be_in(squeezed))
-    return root_cause_first(filter(None, (sight(sign, output, lowered) for sign in likely)), book)
+    likely = (signature for signature in signatures(rules, in_trial=True) if signature.phrase.could_be_in(squeezed))
+    return [match for signature in likely if (match := find(signature, output, lowered))]

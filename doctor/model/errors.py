@@ -7,6 +7,10 @@ class UsageError(ValueError):
     """Bad usage or an unreadable input: exit code 2."""
 
 
+class ExhaustedError(UsageError):
+    """A limit on processes or memory stopped a tool, so its failure says nothing of the toolchain."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, with the nearest one that does."""
     import difflib

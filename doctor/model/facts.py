@@ -3,14 +3,22 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gpudoctor.model.records import OTHER_KEYS
+
 # "unknown" means not asked: the tool is not needed, or was probed through one that an assumption replaced.
 State = Literal["ok", "absent", "failed", "timeout", "assumed", "unknown"]
 BuildType = Literal["Release", "Debug"]
+# "built" means that the trial was not meant to run here, or could not.
+OutcomeStatus = Literal["passed", "built", "build-failed", "run-failed", "timeout"]
+# "named" is by a flag or the config. "imposed" is by what nvcc lets beat those: NVCC_APPEND_FLAGS, or a wrapper.
+Origin = Literal["default", "environment", "named", "imposed"]
 USABLE = ("ok", "assumed")
 
 
 @dataclass(frozen=True, slots=True)
 class System:
+    """The operating system."""
+
     name: str = ""
     ids: tuple[str, ...] = ()
     machine: str = ""
@@ -24,13 +32,17 @@ class System:
 class Selector:
     """One way of choosing a tool, and where it leads. No version means that it leads nowhere."""
 
+    # A variable's name, or words for another way.
     name: str
     value: str
     version: str = ""
+    origin: Origin = "environment"
 
 
 @dataclass(frozen=True, slots=True)
 class Toolkit:
+    """nvcc, and the toolkit around it."""
+
     state: State = "unknown"
     detail: str = ""
     path: str = ""
@@ -51,9 +63,12 @@ class Toolkit:
 
 @dataclass(frozen=True, slots=True)
 class Host:
+    """The host compiler."""
+
     state: State = "unknown"
     detail: str = ""
     path: str = ""
+    # For people; logic goes by `origin`.
     found_by: str = ""
     # The same compiler's C++ driver, where `path` is its C driver.
     cxx: str = ""
@@ -64,14 +79,22 @@ class Host:
     include_path: tuple[str, ...] = ()
     selectors: tuple[Selector, ...] = ()
     fingerprint: str = ""
+    origin: Origin = "default"
 
     @property
     def name(self) -> str:
+        """Such as "gcc 12.2.0"."""
         return f"{self.family} {self.version}".strip()
+
+    def is_chosen_by(self, variable: str) -> bool:
+        """Whether the variable, such as CXX, leads to this same compiler."""
+        return any(selector.name == variable and selector.version == self.name for selector in self.selectors)
 
 
 @dataclass(frozen=True, slots=True)
 class Nvrtc:
+    """The NVRTC that the Python environment would load."""
+
     state: State = "unknown"
     detail: str = ""
     path: str = ""
@@ -81,6 +104,8 @@ class Nvrtc:
 
 @dataclass(frozen=True, slots=True)
 class Driver:
+    """The driver's library and kernel module."""
+
     state: State = "unknown"
     detail: str = ""
     path: str = ""
@@ -95,6 +120,8 @@ class Driver:
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
+    """A GPU that CUDA sees."""
+
     index: int
     name: str
     capability: int
@@ -103,7 +130,9 @@ class Gpu:
 
 
 @dataclass(frozen=True, slots=True)
-class CMake:
+class Component:
+    """Anything else that has a version, such as CMake. Each module in probe/components finds one."""
+
     state: State = "unknown"
     detail: str = ""
     path: str = ""
@@ -112,6 +141,8 @@ class CMake:
 
 @dataclass(frozen=True, slots=True)
 class Python:
+    """A Python environment and its CUDA packages."""
+
     state: State = "unknown"
     detail: str = ""
     path: str = ""
@@ -127,6 +158,7 @@ class Request:
     """The parts of the options and environment that the trials were built with."""
 
     archs: tuple[str, ...] = ()
+    # For people; logic goes by `archs_chosen`.
     archs_from: str = ""
     std: int | None = None
     flags: tuple[str, ...] = ()
@@ -136,24 +168,36 @@ class Request:
     cxxflags: tuple[str, ...] = ()
     # Known cures that the user gave to nvcc or to the C++ compiler. The plan gives them to both.
     cures: tuple[str, ...] = ()
-
-    @property
-    def nvcc_flags(self) -> tuple[str, ...]:
-        return self.nvcc_prepend + self.cudaflags + self.flags + self.nvcc_append
+    # False for CUDAARCHS and TORCH_CUDA_ARCH_LIST, each of which is meant for one build tool.
+    archs_chosen: bool = False
+    gnu_dialect: bool = False
+    # What follows the compiler's name in CUDACXX, CXX and CC.
+    nvcc_arguments: tuple[str, ...] = ()
+    cxx_arguments: tuple[str, ...] = ()
+    cc_arguments: tuple[str, ...] = ()
+    # The text of each response or options file that the flags name.
+    response_files: dict[str, str] = field(default_factory=dict)
+    # A sentence for each setting that another one beats.
+    overridden: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One trial under one build type. "built" means that it was not meant to run here, or could not."""
+    """One trial, under one build type, on one device."""
 
     trial: str
     build_type: BuildType
-    status: Literal["passed", "built", "build-failed", "run-failed", "timeout"]
+    status: OutcomeStatus
     output: str = ""
     on_gpu: bool = False
+    # The GPU's index.
+    device: int | None = None
+    # A signal or the time limit ended the compiler or the program.
+    crashed: bool = False
 
     @property
     def failed(self) -> bool:
+        """Whether a finding has to account for it."""
         return self.status not in ("passed", "built")
 
 
@@ -170,7 +214,7 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class AppliedRemedy:
-    """A verified remedy that --fix made part of the configuration."""
+    """A verified attempt that --fix made part of the configuration."""
 
     problem: str
     attempt: Attempt
@@ -178,17 +222,35 @@ class AppliedRemedy:
 
 @dataclass(frozen=True, slots=True)
 class Facts:
+    """All that a verdict rests on."""
+
     system: System
     toolkit: Toolkit
     host: Host
     nvrtc: Nvrtc = Nvrtc()
     driver: Driver = Driver()
     gpus: tuple[Gpu, ...] = ()
-    cmake: CMake = CMake()
+    # In JSON, each stands under its own name beside the other facts.
+    components: dict[str, Component] = field(default_factory=dict, metadata=OTHER_KEYS)
     python: Python = field(default_factory=Python)
     environment: dict[str, str] = field(default_factory=dict)
     assumed: dict[str, str] = field(default_factory=dict)
-    request: Request = Request()
+    request: Request = field(default_factory=Request)
     trials: tuple[Outcome, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     fixes: tuple[AppliedRemedy, ...] = ()
+
+    def component(self, name: str) -> Component:
+        """What a component's probe saw; "unknown" if it did not run."""
+        return self.components.get(name, Component())
+
+    def can_try(self, *, uses_nvcc: bool) -> bool:
+        """Whether a trial would be built by the very tools that are being judged."""
+        if uses_nvcc and (self.toolkit.state != "ok" or "glibc" in self.assumed):
+            return False
+        return self.host.state == "ok"
+
+    @property
+    def can_launch(self) -> bool:
+        """Whether a kernel would run on the very GPUs that are being judged."""
+        return bool(self.gpus) and self.driver.state == "ok" and "gpu" not in self.assumed

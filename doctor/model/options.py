@@ -1,46 +1,63 @@
-"""The settings of one run, after flags and the project's config are merged."""
+"""The settings of one run. Each is declared here once; its flag and its config key are made from that."""
 
 import math
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.facts import Request
-from gpudoctor.toolchain import archs, flags
+from gpudoctor.model.facts import Origin
 
 BuildChoice = Literal["auto", "release", "debug"]
 Policy = Literal["evidence", "conservative"]
 FailOn = Literal["error", "warning"]
+Group = Literal["Toolchain", "Policy"]
+# How a value is read. A "tool" is text that may be a path, and the values of a "list" or of "flags" add up.
+Kind = Literal["tool", "text", "list", "flags", "choice", "switch", "number"]
 DEFAULT_TIMEOUT = 120.0
-# Each is meant for one build tool, unlike architectures given to gpudoctor.
-ARCH_VARIABLES = ("CUDAARCHS", "TORCH_CUDA_ARCH_LIST")
 
 
 @dataclass(frozen=True, slots=True)
 class SourcedValue:
-    """A setting, with where it came from."""
+    """A setting's text, with where it came from."""
 
     value: str
+    # For people, such as "--arch" or "CUDAARCHS"; logic goes by `origin`.
     source: str
+    origin: Origin = "named"
+
+
+class Setting(NamedTuple):
+    """How a field of `Options` is offered to users."""
+
+    kind: Kind
+    metavar: str
+    help: str
+    group: Group
+
+
+def _setting(default: Any, kind: Kind, metavar: str, text: str, group: Group) -> Any:
+    return field(default=default, metadata={"setting": Setting(kind, metavar, text, group)})
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    build_type: BuildChoice = "auto"
-    policy: Policy = "evidence"
-    nvcc: SourcedValue | None = None
-    host_compiler: SourcedValue | None = None
-    python: SourcedValue | None = None
-    arch: SourcedValue | None = None
-    std: SourcedValue | None = None
-    flags: SourcedValue | None = None
-    fix: bool = False
-    fail_on: FailOn = "error"
-    require_gpu: bool = False
-    timeout: float = DEFAULT_TIMEOUT
-    no_cache: bool = False
+    """The flags and the project's config, merged."""
+
+    nvcc: SourcedValue | None = _setting(None, "tool", "PATH", "The nvcc to examine.", "Toolchain")
+    host_compiler: SourcedValue | None = _setting(None, "tool", "PATH", "The gcc or clang to use.", "Toolchain")
+    arch: SourcedValue | None = _setting(None, "list", "LIST", "Such as 86, 8.6+PTX, 90a or native.", "Toolchain")
+    std: SourcedValue | None = _setting(None, "text", "N", "The C++ standard.", "Toolchain")
+    flags: SourcedValue | None = _setting(None, "flags", "TEXT", "The build's own nvcc flags.", "Toolchain")
+    timeout: float = _setting(DEFAULT_TIMEOUT, "number", "SECONDS", "Per tool call (120).", "Toolchain")
+    no_cache: bool = _setting(False, "switch", "", "Build everything anew.", "Toolchain")
+    python: SourcedValue | None = _setting(None, "tool", "PATH", "Another Python environment to examine.", "Policy")
+    build_type: BuildChoice = _setting("auto", "choice", "TYPE", "auto (default), release or debug.", "Policy")
+    policy: Policy = _setting("evidence", "choice", "NAME", "evidence (default) or conservative.", "Policy")
+    fix: bool = _setting(False, "switch", "", "Apply verified remedies to the plan.", "Policy")
+    fail_on: FailOn = _setting("error", "choice", "LEVEL", "error (default) or warning.", "Policy")
+    require_gpu: bool = _setting(False, "switch", "", "Need a GPU.", "Policy")
+
     cpu_only: bool = False
     # Whether operator tests are about to use any GPU that is visible.
     runs_operators: bool = False
@@ -56,46 +73,5 @@ class Options:
             raise UsageError("--cpu-only builds no GPU code, so it cannot be combined with --require-gpu")
 
 
-def parse_std(text: str) -> int:
-    match = re.fullmatch(r"(?:c\+\+|gnu\+\+|cxx)?([0-9]{1,2})", text.strip().lower())
-    if not match:
-        raise UsageError(f"'{text}' is not a C++ standard such as 17 or c++20")
-    return int(match[1])
-
-
-def make_request(options: Options, environ: Mapping[str, str]) -> Request:
-    def nvcc_flags(text: str, source: str) -> flags.Flags:
-        words = flags.split(text, source)
-        flags.refuse_shell_flags(words, source)
-        flags.host_part(words)
-        return words
-
-    def variable(name: str) -> flags.Flags:
-        return nvcc_flags(environ.get(name, ""), name)
-
-    given = nvcc_flags(options.flags.value, options.flags.source) if options.flags else ()
-    prepend, cudaflags, append = variable("NVCC_PREPEND_FLAGS"), variable("CUDAFLAGS"), variable("NVCC_APPEND_FLAGS")
-    arch_choices = [
-        options.arch,
-        options.flags and SourcedValue(flags.arch_words(given), options.flags.source),
-        *(SourcedValue(environ.get(name, ""), name) for name in ARCH_VARIABLES),
-        SourcedValue(flags.arch_words(prepend + cudaflags + append), "nvcc flags in the environment"),
-    ]
-    # CUDAARCHS=OFF tells CMake to pass no architecture at all.
-    arch = options.arch or next((c for c in arch_choices if c and c.value.strip().lower() not in ("", "off")), None)
-    try:
-        arch_list = archs.parse_list(arch.value) if arch else ()
-    except UsageError as error:
-        raise UsageError(f"{arch.source if arch else ''}: {error}") from error
-    standards = flags.values(prepend + cudaflags + given + append, flags.STD)
-    std = options.std.value if options.std else standards[-1] if standards else None
-    return Request(
-        archs=arch_list,
-        archs_from=arch.source if arch else "",
-        std=None if std is None else parse_std(std),
-        flags=given,
-        cudaflags=cudaflags,
-        nvcc_prepend=prepend,
-        nvcc_append=append,
-        cxxflags=flags.split(environ.get("CXXFLAGS", ""), "CXXFLAGS"),
-    )
+SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Options) if each.metadata}
+SETTING_TYPES: dict[str, Any] = {each.name: each.type for each in fields(Options) if each.metadata}

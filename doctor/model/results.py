@@ -1,5 +1,6 @@
 """What the commands conclude. Saved reports hold these records, so a new field needs a default."""
 
+import shlex
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,7 +8,7 @@ from gpudoctor.model.facts import BuildType, Facts
 
 Severity = Literal["error", "warning", "info"]
 Status = Literal["passed", "failed", "crashed", "skipped"]
-ChangeKind = Literal["cause", "finding", "plan", "other"]
+ChangeKind = Literal["cause", "finding", "plan", "case", "other"]
 Verdict = Literal["compiler-bug", "undefined-behaviour", "flag-semantics", "unknown"]
 Side = Literal["host", "device"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
@@ -15,6 +16,8 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
+    """Something that removes a fault. It is verified if the trials passed with it."""
+
     text: str
     verified: bool = False
     # Text to paste, such as a project rule.
@@ -23,6 +26,8 @@ class Remedy:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """A rule that fired, in words."""
+
     id: str
     severity: Severity
     title: str
@@ -33,10 +38,15 @@ class Finding:
     subject: str = ""
     forbids_release: bool = False
     exposure: bool = False
+    # The failed trials that it accounts for.
+    trials: tuple[str, ...] = ()
+    shown_in_rows: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The one configuration to build with."""
+
     build_type: BuildType
     forced_by: tuple[str, ...]
     nvcc: str | None
@@ -58,6 +68,8 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class CaseResult:
+    """How one operator case went in one place."""
+
     id: str
     operator: str
     place: Literal["cpu", "gpu"]
@@ -65,19 +77,27 @@ class CaseResult:
     detail: str = ""
     replay: str = ""
     release_only: bool = False
+    # The declared case, of which `id` is the result in one place.
+    case: str = ""
+    # For a Release-only failure, the side whose optimiser has to be off for it to pass.
+    side: Side | None = None
+    out_of_memory: bool = False
 
     @property
     def bad(self) -> bool:
+        """Whether it fails the run."""
         return self.status in ("failed", "crashed")
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """The result of `check` and of `test`."""
+
     ok: bool
     facts: Facts
     plan: Plan | None
     findings: tuple[Finding, ...]
-    # Rules that were weighed and do not apply, and why.
+    # Rules and settings that were weighed and do not apply, and why.
     notes: tuple[str, ...] = ()
     waived: dict[str, str] = field(default_factory=dict)
     cases: tuple[CaseResult, ...] | None = None
@@ -92,11 +112,15 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """The faults in a log, the root cause first."""
+
     findings: tuple[Finding, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One key on which two reports differ. None means that the report lacks it."""
+
     kind: ChangeKind
     key: str
     a: str | None
@@ -105,6 +129,8 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """The result of `diff`."""
+
     a: str
     b: str
     differences: tuple[Change, ...]
@@ -112,6 +138,8 @@ class Difference:
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
+    """The result of `bisect`."""
+
     outcome: Literal["reproduced", "flaky", "debug-fails", "release-passes", "flags-ignored"]
     summary: str
     builds: int
@@ -124,9 +152,17 @@ class Diagnosis:
     evidence: tuple[str, ...] = ()
     rule: str = ""
 
+    @property
+    def cure_in_words(self) -> str:
+        """Such as "add -fwrapv", or nothing if no flag helps."""
+        steps = {"add": self.cure, "remove": self.remove}
+        return " and ".join(f"{verb} {shlex.join(flags)}" for verb, flags in steps.items() if flags)
+
 
 @dataclass(frozen=True, slots=True)
 class RulePage:
+    """One rule, as the manual shows it."""
+
     id: str
     severity: Severity
     subject: str
@@ -139,6 +175,8 @@ class RulePage:
 
 @dataclass(frozen=True, slots=True)
 class Reference:
+    """The result of `rules`."""
+
     rules: tuple[RulePage, ...]
     detailed: bool
 

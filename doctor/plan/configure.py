@@ -1,63 +1,92 @@
-"""The one place where compilers, architectures and flags exec_replace a plan."""
+"""The one place where compilers, architectures and flags become a plan."""
 
 from collections.abc import Sequence
 
 from gpudoctor.model.facts import Attempt, BuildType, Facts
-from gpudoctor.model.options import ARCH_VARIABLES
 from gpudoctor.model.results import Plan
-from gpudoctor.probe.host import DEFAULT
-from gpudoctor.toolchain import flags
-from gpudoctor.toolchain.flags import Flags
+from gpudoctor.toolchain import gencode, requested
+from gpudoctor.toolchain.archs import Arch, parse_arch
+from gpudoctor.toolchain.arguments import Flags, behind_xcompiler
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.standards import Standard, find_standard
 from gpudoctor.toolchain.targets import targets
 
 LEVELS: dict[BuildType, Flags] = {"Release": ("-DNDEBUG", "-O3"), "Debug": ("-g", "-O0")}
 # The plan states these itself.
-OWN_OPTIONS = (*flags.CCBIN, *flags.STD, *flags.ARCH, *flags.CODE, *flags.GENCODE)
-_PREPROCESSOR = ("-D", "-U", "-I", "-isystem", "-include")
+OWN_OPTIONS = ("-ccbin", "-std", *gencode.TARGET_OPTIONS)
 
 
 def configure(
     facts: Facts, build_type: BuildType, *, device_debug: bool = False, cures: Sequence[Attempt] = ()
 ) -> Plan:
+    """The plan for a build type, with what --fix applied and these further cures."""
     request, host, toolkit = facts.request, facts.host, facts.toolkit
-    applied = [*(fix.attempt for fix in facts.fixes), *cures]
-    host_cures = flags.append_once(request.cures, [flag for attempt in applied for flag in attempt.host_flags])
-    nvcc_cures = flags.append_once((), [flag for attempt in applied for flag in attempt.nvcc_flags])
+    host_cures, nvcc_cures = CompilerCall.of_flags("gcc", request.cures), CompilerCall("nvcc")
+    for attempt in (*(applied.attempt for applied in facts.fixes), *cures):
+        host_cures, nvcc_cures = host_cures.ending_with(attempt.host_flags), nvcc_cures.ending_with(attempt.nvcc_flags)
     archs = targets(facts)
     std = request.std if not toolkit.standards or request.std in toolkit.standards else None
-    std_flag = () if std is None else (f"-std=c++{std:02}",)
-    own = flags.without(request.nvcc_flags, OWN_OPTIONS)
-    gencode = flags.flatten(arch.gencode for arch in archs)
-    additions = (*nvcc_cures, *flags.behind_xcompiler(host_cures), *nvcc_level(build_type, device_debug, own))
+
+    nvcc, cxx = requested.nvcc_flags(request).without("-ccbin", "-std"), requested.cxx_flags(request)
+    if std is not None:
+        nvcc = nvcc.adding([Standard(std).nvcc_flag])
+        cxx = with_standard(cxx, Standard(std, request.gnu_dialect))
+    nvcc = building_only(nvcc, archs).ending_with((*nvcc_cures.flags, *behind_xcompiler(host_cures.flags)))
     return Plan(
         build_type=build_type,
         forced_by=(),
         nvcc=toolkit.path or None,
-        host_compiler=(host.cxx if host.found_by == DEFAULT else "") or host.path or None,
+        host_compiler=(host.cxx if host.origin == "default" else "") or host.path or None,
         cxx=host.cxx or None,
         archs=tuple(arch.cmake for arch in archs),
-        archs_chosen=bool(request.archs) and request.archs_from not in ARCH_VARIABLES,
+        archs_chosen=request.archs_chosen,
         std=std,
-        cuda_flags=flags.append_once(own, (*std_flag, *gencode, *additions)),
-        cxx_flags=flags.append_once(request.cxxflags, (*std_flag, *host_cures, *LEVELS[build_type])),
+        cuda_flags=nvcc.ending_with(nvcc_level(build_type, device_debug, nvcc)).flags,
+        cxx_flags=cxx.ending_with((*host_cures.flags, *LEVELS[build_type])).flags,
         device_debug=device_debug,
-        host_cures=host_cures,
-        nvcc_cures=nvcc_cures,
-        fixed=tuple(fix.attempt.rule for fix in facts.fixes),
+        host_cures=host_cures.flags,
+        nvcc_cures=nvcc_cures.flags,
+        fixed=tuple(applied.attempt.rule for applied in facts.fixes),
         library_path=toolkit.unsearched_lib or None,
     )
 
 
-def nvcc_level(build_type: BuildType, device_debug: bool, own: Sequence[str] = ()) -> Flags:
+def archs_in(plan: Plan) -> list[Arch]:
+    """The plan's architectures."""
+    return [parse_arch(name) for name in plan.archs]
+
+
+def nvcc_call(plan: Plan, facts: Facts) -> CompilerCall:
+    """The plan's flags for nvcc."""
+    return CompilerCall.of_flags("nvcc", plan.cuda_flags, facts.request.response_files.get)
+
+
+def building_only(nvcc: CompilerCall, archs: Sequence[Arch]) -> CompilerCall:
+    """The call for exactly these architectures. The user's own options for them stay as they were written."""
+    wanted = {target.arch for arch in archs for target in gencode.targets_for(arch)}
+    if gencode.keyword_of(nvcc):
+        nvcc = nvcc.without("-arch")
+    return gencode.adding_archs(gencode.keeping_targets(nvcc, lambda target: target.arch in wanted), archs)
+
+
+def with_standard(host: CompilerCall, standard: Standard) -> CompilerCall:
+    """A host call under this standard. One that has GNU's dialect keeps it, since its code may need that."""
+    own = find_standard(host.standard or "")
+    wanted = standard._replace(gnu=standard.gnu or bool(own and own.gnu))
+    return host if own == wanted else host.ending_with([wanted.host_flag])
+
+
+def nvcc_level(build_type: BuildType, device_debug: bool, nvcc: CompilerCall) -> Flags:
     """nvcc's -O and -Xcompiler's each lose to the other's -O3, so Debug states both."""
-    level = LEVELS[build_type]
-    contested = build_type == "Debug" or any(flag.startswith("-O") for flag in flags.host_part(own))
-    return (*["-G"] * device_debug, *flags.behind_xcompiler(level[-1:] if contested else ()), *level)
+    flags = ["-G"] if device_debug else []
+    if build_type == "Debug" or nvcc.passed_to_host.level:
+        flags += behind_xcompiler(LEVELS[build_type][-1:])
+    return (*flags, *LEVELS[build_type])
 
 
-def host_side_of_nvcc(plan: Plan) -> Flags:
+def host_side_of_nvcc(plan: Plan, facts: Facts) -> Flags:
     """The flags under which the host half of a .cu file is compiled."""
-    passed_on = [option for option in flags.options(plan.cuda_flags) if option[0].startswith(_PREPROCESSOR)]
-    std = [flag for flag in plan.cuda_flags if flag.startswith("-std=")]
-    given = (*flags.flatten(passed_on), *flags.host_part(plan.cuda_flags))
-    return flags.append_once(given, (*std, *plan.host_cures, *LEVELS[plan.build_type]))
+    host = nvcc_call(plan, facts).host_side
+    if plan.std is not None:
+        host = host.ending_with([Standard(plan.std).host_flag])
+    return host.ending_with((*plan.host_cures, *LEVELS[plan.build_type])).flags

@@ -18,6 +18,7 @@ _BOOTSTRAP = (
 
 
 def script_command(python: Sequence[str], script: Path, *arguments: str) -> list[str]:
+    """The command that runs one of our scripts in an interpreter."""
     return [*python, "-c", _BOOTSTRAP, str(script), *arguments]
 
 

@@ -5,24 +5,31 @@ import re
 import sys
 
 from gpudoctor.model.facts import Driver, Gpu
-from gpudoctor.model.text import read_if_present
 from gpudoctor.probe.child import ask_child
 from gpudoctor.probe.failure import failure
+from gpudoctor.system.files import read_if_present
+from gpudoctor.system.limits import exhausted, memory_limit, raise_if_tool_exhausted
 from gpudoctor.system.workspace import Workspace
 
+_OUT_OF_MEMORY = 2
 _DRIVER_VERSION = r"[0-9]{3,4}\.[0-9]+(?:\.[0-9]+)?"
 
 
 def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
+    """Load the driver in a child process, and ask it for the GPUs."""
     nvml_folders = [folder for folder in sys.path if folder and os.path.exists(os.path.join(folder, "pynvml.py"))]
     answer, result = ask_child([sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace)
     module = "".join(re.findall(_DRIVER_VERSION, read_if_present("/proc/driver/nvidia/version"))[:1])
     if answer is None:
         return Driver(*failure("loading libcuda.so.1", result), kernel_module=module), ()
+    if "load_error" in answer:
+        raise_if_tool_exhausted("the driver", answer["load_error"], crashed=False)
+        return Driver("failed", answer["load_error"], kernel_module=module), ()
     if "absent" in answer:
         return Driver("absent", "libcuda.so.1 is not on the loader's path", kernel_module=module), ()
-    if "load_error" in answer:
-        return Driver("failed", answer["load_error"], kernel_module=module), ()
+    # CUDA reserves far more address space than it uses.
+    if answer["init_error"] == _OUT_OF_MEMORY and memory_limit():
+        raise exhausted("the driver ran out of memory")
     memory = answer.get("memory", {})
     gpus = tuple(
         Gpu(index, name, capability, *memory.get(bus.lower()[-12:], (None, None)))

@@ -5,11 +5,13 @@ import sys
 
 
 def loaded_path(name: str) -> str:
+    """The file of a library that this process has loaded."""
     with open("/proc/self/maps") as maps:
         return next((line.split(None, 5)[5].strip() for line in maps if name in line.rpartition("/")[2]), "")
 
 
 def ask_cuda(cuda: ctypes.CDLL) -> dict[str, object]:
+    """The driver's version and GPUs, through its own API."""
     version, count = ctypes.c_int(), ctypes.c_int()
     cuda.cuDriverGetVersion(ctypes.byref(version))
     error = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
@@ -47,6 +49,7 @@ def ask_nvml() -> dict[str, object]:
 
 
 def main() -> None:
+    """Print the answer as one line of JSON."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError as error:

@@ -6,5 +6,6 @@ from gpudoctor.system.process import Result
 
 
 def failure(tool: str, result: Result) -> tuple[State, str]:
+    """The tool's state, and the detail for a report."""
     summary = f"{tool} {'gave an answer that was not understood' if result.ok else result.ending}"
     return "timeout" if result.ended == "timeout" else "failed", "\n".join([summary, *first_errors(result.output)])

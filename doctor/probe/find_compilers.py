@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain.flags import is_safe_folder
+from gpudoctor.toolchain.quoting import is_safe_folder
 
 _COMPILER_NAME = re.compile(r"(?:[\w.]+-)*(?:g|clang)\+\+(?:-[0-9.]+)?")
 

@@ -2,72 +2,82 @@
 
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from gpudoctor.checks import FOLDER
-from gpudoctor.model.facts import Host, Request, Selector, Toolkit
+from gpudoctor.model.facts import Host, Origin, Request, Selector, Toolkit
 from gpudoctor.model.options import SourcedValue
 from gpudoctor.probe.failure import failure
 from gpudoctor.probe.find_compilers import compilers_on_path
 from gpudoctor.probe.fingerprint import fingerprint
+from gpudoctor.probe.request import compiler_in
 from gpudoctor.probe.toolkit import DryRun
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain import flags
+from gpudoctor.toolchain.arguments import words_of
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.quoting import refuse_shell_path
+from gpudoctor.toolchain.requested import nvcc_flags
 from gpudoctor.toolchain.versions import numbers
 
-DEFAULT = "nvcc's default"
-_HEADER_FLAGS = ("--sysroot", "-isystem", "-I", "-idirafter", "-stdlib", "--gcc-toolchain", "--gcc-install-dir", "-B")
+_DEFAULT = "nvcc's default"
+# These decide which headers the compiler finds.
+_HEADER_OPTIONS = ("--sysroot", "-isystem", "-I", "-idirafter", "-stdlib", "--gcc-toolchain", "--gcc-install-dir", "-B")
 
 
 def asked_for(named: SourcedValue | None, request: Request, workspace: Workspace) -> list[SourcedValue]:
     """Every choice of host compiler that reaches nvcc's command line. The last one wins."""
 
-    def ccbin(words: Sequence[str], source: str) -> list[SourcedValue]:
-        return [SourcedValue(value, f"-ccbin in {source}") for value in flags.values(words, flags.CCBIN)[-1:]]
+    def ccbin(words: Sequence[str], source: str, origin: Origin = "environment") -> SourcedValue | None:
+        compiler = CompilerCall.of_flags("nvcc", words, request.response_files.get).last("-ccbin")
+        return SourcedValue(compiler, f"-ccbin in {source}", origin) if compiler else None
 
     variable = workspace.environ.get("CUDAHOSTCXX", "").strip()
     choices = [
-        *ccbin(request.nvcc_prepend, "NVCC_PREPEND_FLAGS"),
-        *ccbin(request.cudaflags, "CUDAFLAGS"),
-        *([SourcedValue(variable, "CUDAHOSTCXX")] if variable else []),
-        *ccbin(request.flags, "--flags"),
-        *([named] if named else []),
-        *ccbin(request.nvcc_append, "NVCC_APPEND_FLAGS"),
+        ccbin(request.nvcc_prepend, "NVCC_PREPEND_FLAGS"),
+        ccbin(request.nvcc_arguments, "CUDACXX"),
+        ccbin(request.cudaflags, "CUDAFLAGS"),
+        SourcedValue(variable, "CUDAHOSTCXX", "environment") if variable else None,
+        ccbin(request.flags, "--flags"),
+        named,
+        ccbin(request.nvcc_append, "NVCC_APPEND_FLAGS", "imposed"),
     ]
-    resolved = [SourcedValue(_locate(choice.value, workspace), choice.source) for choice in choices]
-    for choice in resolved[-1:] or [SourcedValue(workspace.environ.get("NVCC_CCBIN", ""), "NVCC_CCBIN")]:
-        flags.refuse_shell_path(_locate(choice.value, workspace), f"the host compiler from {choice.source}")
+    resolved = [replace(choice, value=_locate(choice.value, workspace)) for choice in choices if choice]
+    winner = resolved[-1] if resolved else SourcedValue(workspace.environ.get("NVCC_CCBIN", ""), "NVCC_CCBIN")
+    refuse_shell_path(_locate(winner.value, workspace), f"the host compiler from {winner.source}")
     return resolved
 
 
 def probe_host(choices: Sequence[SourcedValue], request: Request, dry_run: DryRun, workspace: Workspace) -> Host:
+    """The compiler that wins, with where the other choices and CXX lead."""
     chosen = choices[-1] if choices else _default(dry_run, workspace)
     # nvcc has the last word, as a wrapper around it may add a -ccbin of its own.
     used = dry_run.host and workspace.which(dry_run.host, dry_run.variables.get("PATH"))
     if used and os.path.realpath(used) != os.path.realpath(chosen.value):
-        chosen = SourcedValue(used, "nvcc itself" if choices else DEFAULT)
+        chosen = SourcedValue(used, "nvcc itself", "imposed") if choices else SourcedValue(used, _DEFAULT, "default")
     host = identify(chosen, request, workspace)
-    others = [choice for choice in choices if choice != chosen]
-    if cxx := workspace.environ.get("CXX", "").strip():
-        others.append(SourcedValue(cxx, "CXX"))
     if host.state != "ok":
         return host
-    return replace(host, selectors=tuple(_selector(other, host, workspace) for other in others))
+    selectors = [_selector(choice, choice.value, host, workspace) for choice in choices if choice != chosen]
+    if cxx := compiler_in("CXX", workspace):
+        choice = SourcedValue(workspace.environ["CXX"].strip(), "CXX", "environment")
+        selectors.append(_selector(choice, cxx.program, host, workspace))
+    return replace(host, selectors=tuple(selectors))
 
 
 def identify(compiler: SourcedValue, request: Request, workspace: Workspace) -> Host:
-    host = Host(path=compiler.value, found_by=compiler.source)
+    """What a compiler is, by its own macros, and whether it has a C++ driver beside it."""
+    host = Host(path=compiler.value, found_by=compiler.source, origin=compiler.origin)
     if not workspace.which(host.path):
         return replace(host, state="absent", detail=f"'{host.path}' ({compiler.source}) is not a program that exists")
-    header_flags = [o for o in flags.options(flags.host_part(request.nvcc_flags)) if o[0].startswith(_HEADER_FLAGS)]
+    passed_on = nvcc_flags(request).passed_to_host.own_options()
+    header_flags = words_of(option for option in passed_on if option.name in _HEADER_OPTIONS)
     folder, name = os.path.split(host.path)
     sibling = os.path.join(folder, re.sub(r"(?<![a-z])(?:(g)cc|(c)c|(clang))(?![a-z+])", r"\1\2\3++", name))
     drivers = dict.fromkeys(filter(workspace.which, (host.path, sibling)))
     with ThreadPoolExecutor(2) as pool:
-        answers = list(pool.map(lambda path: _ask([path, *flags.flatten(header_flags)], host, workspace), drivers))
+        answers = list(pool.map(lambda path: _ask([path, *header_flags], host, workspace), drivers))
     host, twin = answers[0], answers[-1]
     if host.state != "ok" or sibling not in drivers:
         return host
@@ -95,10 +105,10 @@ def _default(dry_run: DryRun, workspace: Workspace) -> SourcedValue:
     """nvcc runs `gcc`, not `g++`. It reads NVCC_CCBIN from 12.6 on, which its dry run then shows."""
     ccbin = _locate(workspace.environ.get("NVCC_CCBIN", ""), workspace)
     if ccbin and (not dry_run.host or _locate(dry_run.host, workspace) == ccbin):
-        return SourcedValue(ccbin, "NVCC_CCBIN")
+        return SourcedValue(ccbin, "NVCC_CCBIN", "environment")
     names = ("gcc",) if dry_run.variables else ("gcc", "g++", "c++", "clang++")
     paths = (workspace.which(name, dry_run.variables.get("PATH")) for name in names)
-    return SourcedValue(next(filter(None, paths), "gcc"), DEFAULT)
+    return SourcedValue(next(filter(None, paths), "gcc"), _DEFAULT, "default")
 
 
 def _locate(compiler: str, workspace: Workspace) -> str:
@@ -107,15 +117,13 @@ def _locate(compiler: str, workspace: Workspace) -> str:
     return workspace.which(compiler) or compiler
 
 
-def _selector(choice: SourcedValue, host: Host, workspace: Workspace) -> Selector:
-    program = workspace.which(choice.value)
+def _selector(choice: SourcedValue, compiler: str, host: Host, workspace: Workspace) -> Selector:
+    program = workspace.which(compiler)
     if program and os.path.realpath(program) in map(os.path.realpath, (host.path, host.cxx)):
-        return Selector(choice.source, choice.value, host.name)
-    try:
-        command = [program] if program else shlex.split(choice.value)
-    except ValueError:
-        command = []
-    return Selector(choice.source, choice.value, _ask(command, Host(), workspace).name if command else "")
+        version = host.name
+    else:
+        version = _ask([program], Host(), workspace).name if program else ""
+    return Selector(choice.source, choice.value, version, choice.origin)
 
 
 def _ask(command: list[str], host: Host, workspace: Workspace) -> Host:
@@ -136,6 +144,9 @@ def _ask(command: list[str], host: Host, workspace: Workspace) -> Host:
     programs = [path for path in programs if os.path.isfile(path)]
     helper_path = "".join(re.findall(r"(?m)^COMPILER_PATH=(.*)$", result.output)[:1])
     helpers = (workspace.which(name, helper_path) or workspace.which(name) for name in ("as", "ld"))
+    # A library that appears in one of these folders can shadow the one that was linked.
+    library_path = "".join(re.findall(r"(?m)^LIBRARY_PATH=(.*)$", result.output)[:1]).split(":")
+    watched = [command[0], *programs, *filter(None, helpers), *filter(None, library_path)]
     said = [re.sub(r"-f(debug|coverage)-compilation-dir=\S+", "", line) for line in verbose + searched]
     return replace(
         host,
@@ -145,5 +156,5 @@ def _ask(command: list[str], host: Host, workspace: Workspace) -> Host:
         libstdcxx=version("libstdcxx"),
         glibc=version("glibc"),
         include_path=tuple(os.path.normpath(line.strip()) for line in searched if line.startswith(" ")),
-        fingerprint=fingerprint(workspace, [*said, *answers.values()], [command[0], *programs, *filter(None, helpers)]),
+        fingerprint=fingerprint(workspace, [*said, *answers.values()], watched),
     )

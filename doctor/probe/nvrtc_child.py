@@ -13,10 +13,11 @@ import sys
 
 
 class CompileError(Exception):
-    pass
+    """NVRTC refused a kernel; the message is its log."""
 
 
 def compile_kernel(nvrtc: ctypes.CDLL, source: str, arch: int, machine_code: bool = True) -> bytes:
+    """A cubin, or else PTX."""
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
     machine_code = machine_code and hasattr(nvrtc, "nvrtcGetCUBIN")
@@ -49,6 +50,7 @@ def supported_archs(nvrtc: ctypes.CDLL) -> list[int]:
 
 
 def load(toolkit_root: str) -> ctypes.CDLL:
+    """The NVRTC that CuPy would load, or else any that can be found."""
     try:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
@@ -70,6 +72,7 @@ def load(toolkit_root: str) -> ctypes.CDLL:
 
 
 def main() -> dict[str, object]:
+    """What the probe reports."""
     try:
         nvrtc = load(sys.argv[1])
     except OSError as error:

@@ -12,11 +12,14 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Nvrtc, Python
 from gpudoctor.model.options import SourcedValue
 from gpudoctor.model.records import from_data
-from gpudoctor.model.text import read_if_present
 from gpudoctor.probe.child import ask_child
 from gpudoctor.probe.failure import failure
+from gpudoctor.system.files import read_if_present
+from gpudoctor.system.limits import raise_if_tool_exhausted
+from gpudoctor.system.process import log_command
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain import archs, flags
+from gpudoctor.toolchain import archs, gencode
+from gpudoctor.toolchain.call import CompilerCall
 
 _NVRTC_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
 
@@ -50,7 +53,8 @@ def _read_packages(python: Python, folders: Sequence[str]) -> Python:
 
 def _with_torch(python: Python, version_file: str, build_config: str) -> Python:
     values = dict(re.findall(r"""(?m)^(__version__|cuda)\b[^=\n]*= *['"]([^'"]+)""", version_file))
-    built_for = flags.arch_words([f"-gencode={code}" for code in re.findall(r"arch=\w+,code=\w+", build_config)])
+    flags = [f"-gencode={target}" for target in re.findall(r"arch=\w+,code=\w+", build_config)]
+    built_for = gencode.arch_list_of(CompilerCall.of_flags("nvcc", flags))
     return replace(
         python,
         torch=values.get("__version__", ""),
@@ -60,18 +64,22 @@ def _with_torch(python: Python, version_file: str, build_config: str) -> Python:
 
 
 def probe_nvrtc(python: Python, folders: Sequence[str], toolkit_root: str, workspace: Workspace) -> Nvrtc:
+    """Load NVRTC in that environment's interpreter, and compile a kernel with it."""
     if python.state != "ok":
         return Nvrtc()
     variables = [workspace.environ.get(name, "") for name in _NVRTC_VARIABLES]
     key = ["nvrtc", python.path, list(folders), toolkit_root, variables]
-    if entry := workspace.cache.get(key):
-        return from_data(Nvrtc, entry.value, "NVRTC")
     started = time.time_ns()
+    if entry := workspace.cache.get(key):
+        log_command([python.path, "nvrtc_child.py", toolkit_root], (time.time_ns() - started) / 1e9, "cached")
+        return from_data(Nvrtc, entry.value, "NVRTC")
     answer, result = ask_child([python.path], "nvrtc_child.py", [toolkit_root], workspace)
     if answer is None:
         return Nvrtc(*failure("loading NVRTC", result))
     nvrtc = from_data(Nvrtc, answer, "NVRTC")
-    if nvrtc.state != "failed":
+    if nvrtc.state == "failed":
+        raise_if_tool_exhausted("NVRTC", nvrtc.detail, crashed=False)
+    else:
         workspace.cache.put(key, answer, _nvrtc_inputs(nvrtc, folders, [toolkit_root, *variables]), started)
     return nvrtc
 

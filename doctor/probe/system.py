@@ -1,4 +1,4 @@
-"""The operating system, CMake, and the environment variables that steer a CUDA build."""
+"""The operating system, and the environment variables that steer a CUDA build."""
 
 import os
 import re
@@ -6,11 +6,8 @@ from collections.abc import Mapping
 
 import distro
 
-from gpudoctor.model.facts import CMake, System
-from gpudoctor.model.text import read_if_present
-from gpudoctor.probe.failure import failure
-from gpudoctor.system.cache import signature
-from gpudoctor.system.workspace import Workspace
+from gpudoctor.model.facts import System
+from gpudoctor.system.files import read_if_present
 
 # Reports are pasted in public, so nothing outside this list is recorded.
 RECORDED_VARIABLES = (
@@ -22,10 +19,12 @@ RECORDED_VARIABLES = (
 
 
 def recorded_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a report may hold."""
     return {name: environ[name] for name in RECORDED_VARIABLES if name in environ}
 
 
 def probe_system(environ: Mapping[str, str]) -> System:
+    """The distribution, the processor, and whether this is a container."""
     linux = distro.LinuxDistribution(include_lsb=False, include_uname=False)
     kernel = os.uname()
     try:
@@ -49,20 +48,3 @@ def _in_container(environ: Mapping[str, str]) -> bool:
         or any(name in environ for name in ("container", "KUBERNETES_SERVICE_HOST"))
         or re.search("docker|kubepods|containerd|buildkit", read_if_present("/proc/1/cgroup")) is not None
     )
-
-
-def probe_cmake(workspace: Workspace) -> CMake:
-    path = workspace.which("cmake")
-    if not path:
-        return CMake("absent")
-    result = workspace.run_cached([path, "--version"], signature(path) if _is_cmake_itself(path) else None)
-    match = re.search(r"cmake3? version ([0-9]+\.[0-9]+\.[0-9]+)", result.output)
-    if not (result.ok and match):
-        return CMake(*failure(path, result), path=path)
-    return CMake("ok", path=path, version=match[1])
-
-
-def _is_cmake_itself(path: str) -> bool:
-    """Not a script or a version manager's shim, behind which it could change unseen."""
-    real = os.path.realpath(path)
-    return os.path.basename(real) == "cmake" and os.path.getsize(real) > 2**20

@@ -3,19 +3,19 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from gpudoctor.model.facts import Toolkit
 from gpudoctor.model.options import SourcedValue
-from gpudoctor.model.text import read_if_present
 from gpudoctor.probe.failure import failure
 from gpudoctor.probe.find_compilers import compilers_on_path
 from gpudoctor.probe.find_nvcc import choose_nvcc, parse_nvcc_version, selectors
 from gpudoctor.probe.fingerprint import fingerprint
+from gpudoctor.system.files import read_if_present
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain.flags import is_plain, refuse_shell_path
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.quoting import is_plain, refuse_shell_path
 from gpudoctor.toolchain.versions import numbers
 
 _STEPS = ("cicc", "ptxas", "cudafe++", "fatbinary", "nvlink")
@@ -29,14 +29,17 @@ class DryRun(NamedTuple):
 
     @property
     def host(self) -> str:
+        """The host compiler, which is the program that preprocesses."""
         return next((command[0] for command in self.commands if "-E" in command), "")
 
-    def folders(self, variable: str, flag: str) -> list[str]:
-        words = _words(self.variables.get(variable, ""))
-        return [os.path.normpath(word[2:]) for word in words if word.startswith(flag)]
+    def folders(self, variable: str, option: str) -> list[str]:
+        """The folders that one of nvcc's variables names with -I or -L."""
+        flags = CompilerCall.of_flags("gcc", _words(self.variables.get(variable, "")))
+        return [os.path.normpath(folder) for folder in flags.values(option)]
 
 
-def probe_toolkit(named: SourcedValue | None, ccbin: Sequence[str], workspace: Workspace) -> tuple[Toolkit, DryRun]:
+def probe_toolkit(named: SourcedValue | None, host: str | None, workspace: Workspace) -> tuple[Toolkit, DryRun]:
+    """The toolkit of the nvcc that a build would use, and its dry run with this host compiler."""
     nothing = DryRun({}, [])
     chosen = choose_nvcc(named, workspace)
     if chosen is None:
@@ -49,6 +52,7 @@ def probe_toolkit(named: SourcedValue | None, ccbin: Sequence[str], workspace: W
         return replace(toolkit, state="absent", detail=f"{chosen.source} names '{path}', which {problem}"), nothing
     refuse_shell_path(path, "nvcc")
     # A dry run reads no source. If it fails, --version, the host probe or a trial says why.
+    ccbin = ["-ccbin", host] if host else []
     tried = workspace.run([path, *ccbin, "--dryrun", "-c", "probe.cu"])
     dry_run = parse_dry_run(tried.output)
     if tried.ended == "exited" and not dry_run.variables:
@@ -120,6 +124,7 @@ def _describe(toolkit: Toolkit, dry_run: DryRun, proof: str | None, workspace: W
 
 
 def parse_dry_run(output: str) -> DryRun:
+    """The variables and commands that `nvcc --dryrun` prints."""
     dry_run = DryRun({}, [])
     for line in re.findall(r"(?m)^#\$ (.*)$", output):
         if assignment := re.fullmatch(r"(\w+)=(.*)", line):

@@ -7,11 +7,15 @@ Tone = Literal["good", "warning", "error", "info", "plain", "quiet"]
 
 
 class Line(NamedTuple):
+    """A sentence on its own."""
+
     text: str
     tone: Tone = "plain"
 
 
 class Table(NamedTuple):
+    """Rows of cells, each row with a tone."""
+
     header: tuple[str, ...]
     rows: Sequence[tuple[Tone, tuple[str, ...]]]
     # Each row starts with a sign for its tone.
@@ -29,7 +33,7 @@ class Entry(NamedTuple):
 
 
 class Gap(NamedTuple):
-    pass
+    """An empty line."""
 
 
 Block = Line | Table | Entry | Gap

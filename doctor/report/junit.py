@@ -2,20 +2,24 @@
 
 from xml.etree import ElementTree
 
+from gpudoctor.model.options import FailOn
 from gpudoctor.model.results import CaseResult, Report
 from gpudoctor.model.text import printable
 
 _TAGS = {"failed": "failure", "crashed": "error", "skipped": "skipped"}
 
 
-def render(report: Report) -> bytes:
-    # An error that stops the run before any test must not read as an empty success.
-    stopped = [
+def render(report: Report, fail_on: FailOn) -> bytes:
+    """The XML, which holds a failure or an error whenever the report is not ok."""
+    # A finding that stops the run before any test must not read as an empty success.
+    cases = [
         CaseResult(finding.id, "check", "cpu", "crashed", "\n".join((finding.title, *finding.evidence)))
         for finding in report.findings
-        if finding.severity == "error"
+        if finding.severity in ("error", fail_on)
     ]
-    cases = [*stopped, *(report.cases or ())]
+    cases += report.cases or ()
+    if not report.ok and not any(case.bad for case in cases):
+        cases.append(CaseResult("plan", "check", "cpu", "crashed", "There is no plan without nvcc and a host compiler"))
     counts = {"failures": "failed", "errors": "crashed", "skipped": "skipped"}
     totals = {name: str(sum(case.status == status for case in cases)) for name, status in counts.items()}
     root = ElementTree.Element("testsuites")

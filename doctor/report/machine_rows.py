@@ -1,6 +1,6 @@
 """The first lines of a report: one row for each part of the machine."""
 
-from gpudoctor.model.facts import USABLE, Facts, State
+from gpudoctor.model.facts import USABLE, Component, Facts, State
 from gpudoctor.model.results import Report
 from gpudoctor.report.blocks import Table, Tone
 from gpudoctor.toolchain.archs import dotted
@@ -13,14 +13,17 @@ _STATES: dict[State, str] = {
 }
 
 
-def machine_table(report: Report) -> Table:
+def machine_table(report: Report, verbose: bool) -> Table:
+    """The rows, each marked with the gravest finding about it."""
     facts = report.facts
 
     def tone(usable: bool, *subjects: str) -> Tone:
         severities = {finding.severity for finding in report.findings if finding.subject in subjects}
-        return (
-            "error" if "error" in severities else "warning" if "warning" in severities else "good" if usable else "info"
-        )
+        if "error" in severities:
+            return "error"
+        if "warning" in severities:
+            return "warning"
+        return "good" if usable else "info"
 
     rows = [
         (tone(True, "system"), ("System", _system(facts))),
@@ -32,15 +35,26 @@ def machine_table(report: Report) -> Table:
     packages = [f"{name} {version}" for name, version in {**python.cupy, "torch": python.torch}.items() if version]
     if packages or tone(True, "python") != "good":
         rows.append((tone(True, "python"), ("Python", ", ".join(packages) or python.path)))
+    for name, component in facts.components.items():
+        if verbose or component.state == "assumed":
+            rows.append((tone(component.state in USABLE), (name, _component(component))))
     return Table((), rows, marked=True)
 
 
 def _system(facts: Facts) -> str:
     system = facts.system
     parts = [system.name, system.machine, system.glibc and f"glibc {system.glibc}"]
-    parts += ["container"] * system.container + ["WSL"] * system.wsl
-    parts += [f"CMake {facts.cmake.version} (assumed)"] * (facts.cmake.state == "assumed")
+    if system.container:
+        parts.append("container")
+    if system.wsl:
+        parts.append("WSL")
     return ", ".join(filter(None, parts))
+
+
+def _component(component: Component) -> str:
+    if component.state not in USABLE:
+        return _STATES[component.state]
+    return f"{component.version} ({component.path or 'assumed'})"
 
 
 def _toolkit(facts: Facts) -> str:
@@ -50,8 +64,12 @@ def _toolkit(facts: Facts) -> str:
     origin = (
         f"from {toolkit.found_by}" if toolkit.state == "ok" else "; ".join(filter(None, ["assumed", toolkit.detail]))
     )
-    runtime = f", NVRTC {nvrtc.version}" if nvrtc.version else ", no NVRTC" if nvrtc.state == "absent" else ""
-    return f"nvcc {toolkit.version} ({origin}){runtime}"
+    parts = [f"nvcc {toolkit.version} ({origin})"]
+    if nvrtc.version:
+        parts.append(f"NVRTC {nvrtc.version}")
+    elif nvrtc.state == "absent":
+        parts.append("no NVRTC")
+    return ", ".join(parts)
 
 
 def _host(facts: Facts) -> str:
@@ -61,8 +79,10 @@ def _host(facts: Facts) -> str:
     parts = [f"{host.name} ({host.found_by or 'assumed'})"]
     if host.family == "clang" and host.libstdcxx:
         parts.append(f"libstdc++ {host.libstdcxx}")
-    if "glibc" in facts.assumed or host.glibc not in ("", facts.system.glibc):
-        parts.append(f"glibc {host.glibc} headers" + " (assumed)" * ("glibc" in facts.assumed))
+    if "glibc" in facts.assumed:
+        parts.append(f"glibc {host.glibc} headers (assumed)")
+    elif host.glibc not in ("", facts.system.glibc):
+        parts.append(f"glibc {host.glibc} headers")
     return ", ".join(parts)
 
 
@@ -76,10 +96,14 @@ def _gpu(facts: Facts) -> str:
     parts = []
     for name, free in kinds.items():
         memory = "/".join(f"{mib / 1024:.0f}" for mib in free if mib is not None)
-        parts.append(f"{len(free)} x " * (len(free) > 1) + name + f", {memory} GiB free" * bool(memory))
+        parts.append(f"{len(free)} x {name}" if len(free) > 1 else name)
+        if memory:
+            parts.append(f"{memory} GiB free")
+    if driver.state == "ok" and not kinds:
+        parts.append("no usable GPU")
     if driver.state in USABLE:
         version = " ".join(filter(None, [driver.version, driver.cuda and f"(CUDA {driver.cuda})"])) or "of no version"
-        parts += ["no usable GPU"] * (driver.state == "ok" and not kinds)
-        parts.append(f"driver {version}" + " (assumed)" * (driver.state == "assumed"))
-    launched = any(outcome.on_gpu and not outcome.failed for outcome in facts.trials) and "gpu" not in facts.assumed
-    return ", ".join(parts + ["a kernel ran"] * launched) or f"driver {_STATES[driver.state]}"
+        parts.append(f"driver {version} (assumed)" if driver.state == "assumed" else f"driver {version}")
+    if any(outcome.on_gpu and not outcome.failed for outcome in facts.trials) and "gpu" not in facts.assumed:
+        parts.append("a kernel ran")
+    return ", ".join(parts) or f"driver {_STATES[driver.state]}"

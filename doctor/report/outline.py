@@ -21,12 +21,11 @@ from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
 from gpudoctor.report.machine_rows import machine_table
 
 _MOST_FAILURES = 20
-# The rows above the findings already say these.
-_SHOWN_IN_ROWS = ("driver-missing", "nvrtc-missing")
 _GLOSSES = {"compiler-bug": " (likely, not proven)", "flag-semantics": " (a flag changes what the program means)"}
 
 
 def outline(result: Result, verbose: bool) -> list[Block]:
+    """The blocks that show a result."""
     if isinstance(result, Report):
         return list(_report(result, verbose))
     if isinstance(result, Listing):
@@ -42,22 +41,23 @@ def outline(result: Result, verbose: bool) -> list[Block]:
 
 def _finding(finding: Finding, verbose: bool) -> Entry:
     details = [("seen", line) for line in finding.evidence]
-    details += [("why", finding.cause)] * bool(finding.cause and verbose)
-    details += [("fix", "verified: " * remedy.verified + remedy.text) for remedy in finding.remedies]
+    if finding.cause and verbose:
+        details.append(("why", finding.cause))
+    details += [("fix", f"verified: {remedy.text}" if remedy.verified else remedy.text) for remedy in finding.remedies]
     details += [("source", source) for source in finding.sources if verbose]
     code = "\n".join(remedy.snippet for remedy in finding.remedies if remedy.snippet)
     return Entry(f"{finding.severity}[{finding.id}]", finding.title, finding.severity, details, code)
 
 
 def _report(report: Report, verbose: bool) -> Iterator[Block]:
-    yield machine_table(report)
+    yield machine_table(report, verbose)
     quiet = [finding for finding in report.findings if finding.severity == "info" and not verbose]
     for finding in report.findings:
         if finding not in quiet:
             yield from (Gap(), _finding(finding, verbose))
     yield Gap()
     for finding in quiet:
-        if not finding.exposure and finding.id not in _SHOWN_IN_ROWS:
+        if not finding.exposure and not finding.shown_in_rows:
             yield Line(f"info[{finding.id}]: {finding.title}", "quiet")
     if exposures := [finding.id for finding in quiet if finding.exposure]:
         yield Line(f"Exposed to rare optimiser bugs (-v explains): {', '.join(exposures)}", "quiet")
@@ -92,11 +92,11 @@ def _plan(report: Report, plan: Plan, verbose: bool) -> Iterator[Block]:
         rows |= {"CUDA flags": plan.nvcc and shlex.join(plan.cuda_flags), "C++ flags": shlex.join(plan.cxx_flags)}
         yield Table((), [("plain", (name, value)) for name, value in rows.items() if value])
     if plan.archs:
-        origin = (
-            f"from {request.archs_from}" if request.archs else "for the GPU" if report.facts.gpus else "the default"
-        )
-        cures = shlex.join(plan.host_cures + plan.nvcc_cures)
-        yield Line(f"Architectures: {' '.join(plan.archs)} ({origin})" + f"; added flags: {cures}" * bool(cures))
+        unasked = "for the GPU" if report.facts.gpus else "the default"
+        line = f"Architectures: {' '.join(plan.archs)} ({f'from {request.archs_from}' if request.archs else unasked})"
+        if cures := shlex.join(plan.host_cures + plan.nvcc_cures):
+            line += f"; added flags: {cures}"
+        yield Line(line)
     if (plan.forced_by or plan.fixed) and report.cases is None:
         yield Line("`check` only reports: `gpudoctor run -- BUILD` or `gpudoctor env` applies the plan.", "quiet")
     why = f", forced by {', '.join(plan.forced_by)}" if plan.forced_by else ""
@@ -112,9 +112,9 @@ def _tally(cases: Sequence[CaseResult]) -> str:
 
 
 def _tone(cases: Sequence[CaseResult]) -> Tone:
-    return (
-        "error" if any(case.bad for case in cases) else "good" if any(c.status == "passed" for c in cases) else "info"
-    )
+    if any(case.bad for case in cases):
+        return "error"
+    return "good" if any(case.status == "passed" for case in cases) else "info"
 
 
 def _cases(cases: Sequence[CaseResult], verbose: bool) -> Iterator[Block]:
@@ -133,7 +133,8 @@ def _cases(cases: Sequence[CaseResult], verbose: bool) -> Iterator[Block]:
             failures.setdefault((case.operator, case.detail), []).append(case)
     for first, *others in list(failures.values())[: None if verbose else _MOST_FAILURES]:
         details = [("seen", line) for line in first.detail.splitlines()] + [("replay", first.replay)]
-        yield from (Entry(first.status, first.id + f", and {len(others)} more" * bool(others), "error", details), Gap())
+        headline = f"{first.id}, and {len(others)} more" if others else first.id
+        yield from (Entry(first.status, headline, "error", details), Gap())
     if not verbose and len(failures) > _MOST_FAILURES:
         yield Line(f"{len(failures) - _MOST_FAILURES} more failures: -v shows them all", "quiet")
 
@@ -148,7 +149,7 @@ def _explanation(explanation: Explanation) -> Iterator[Block]:
 
 
 def _difference(difference: Difference) -> Iterator[Block]:
-    titles = {"cause": "Possible causes", "finding": "Findings", "plan": "Plan", "other": "Locations"}
+    titles = {"cause": "Possible causes", "finding": "Findings", "plan": "Plan", "case": "Cases", "other": "Locations"}
     for kind, title in titles.items():
         changes = [change for change in difference.differences if change.kind == kind]
         rows: list[tuple[Tone, tuple[str, ...]]] = [
@@ -170,11 +171,10 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[Block]:
     yield from (Entry("reproduced", diagnosis.summary, "info", details), Gap())
     if diagnosis.rule:
         yield from (Entry("rule", "for gpudoctor.toml", "info", [], diagnosis.rule), Gap())
-    steps = [f"add {shlex.join(diagnosis.cure)}"] * bool(diagnosis.cure)
-    steps += [f"remove {shlex.join(diagnosis.remove)}"] * bool(diagnosis.remove)
-    yield Line(
-        f"Cure: {' and '.join(steps)} (verified)" if steps else "Cure: no flag cures it", "good" if steps else "warning"
-    )
+    if diagnosis.cure_in_words:
+        yield Line(f"Cure: {diagnosis.cure_in_words} (verified)", "good")
+    else:
+        yield Line("Cure: no flag cures it", "warning")
     yield Line(f"Verdict: {diagnosis.verdict}{_GLOSSES.get(diagnosis.verdict, '')}", "warning")
 
 
@@ -183,6 +183,7 @@ def _reference(reference: Reference) -> Iterator[Block]:
         yield Table(("Rule", "Severity", "Problem"), [("plain", (p.id, p.severity, p.title)) for p in reference.rules])
         return
     for page in reference.rules:
-        details = [("why", page.cause)] * bool(page.cause) + [("when", line) for line in page.fires]
+        details = [("why", page.cause)] if page.cause else []
+        details += [("when", line) for line in page.fires]
         details += [("fix", line) for line in page.remedies] + [("source", source) for source in page.sources]
         yield from (Entry(f"{page.severity}[{page.id}]", page.title, page.severity, details), Gap())

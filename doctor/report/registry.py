@@ -9,6 +9,7 @@ from gpudoctor.model.errors import unknown
 
 
 def load(group: Literal["formats", "exports"], name: str) -> ModuleType:
+    """The module of a format. An unknown name raises UsageError."""
     files = os.listdir(os.path.join(os.path.dirname(__file__), group))
     names = [file[:-3] for file in files if file.endswith(".py") and not file.startswith("_")]
     if name.lower() not in names:

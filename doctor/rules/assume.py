@@ -1,26 +1,28 @@
 """Judging a machine that is not this one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from gpudoctor.checks import tables
 from gpudoctor.model.errors import UsageError, unknown
-from gpudoctor.model.facts import CMake, Driver, Facts, Gpu, Host, Outcome, Toolkit
-from gpudoctor.rules.book import RuleBook
+from gpudoctor.model.facts import Component, Driver, Facts, Gpu, Host, Outcome, Toolkit
+from gpudoctor.model.rule import RuleBook
 from gpudoctor.toolchain import archs
 from gpudoctor.toolchain.versions import major, parse_version, release
 
-KEYS = ("gcc", "clang", "nvcc", "glibc", "cmake", "driver", "gpu")
+# Each component's name is a key too.
+_KEYS = ("gcc", "clang", "nvcc", "glibc", "driver", "gpu")
 
 
-def parse_assumptions(pairs: Iterable[str]) -> dict[str, str]:
+def parse_assumptions(pairs: Iterable[str], components: Collection[str]) -> dict[str, str]:
+    """The values of --assume, checked and in one spelling."""
     assumed: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.lower().partition("="))
         if not equals:
             raise UsageError(f"--assume takes KEY=VALUE, such as gcc=5.4, not '{pair}'")
-        if key not in KEYS:
-            raise unknown("--assume key", key, KEYS)
+        if key not in _KEYS and key not in components:
+            raise unknown("--assume key", key, (*_KEYS, *components))
         try:
             value = _gpus(f"{assumed.get(key, '')} {value}") if key == "gpu" else parse_version(value)
         except UsageError as error:
@@ -51,8 +53,8 @@ def apply(facts: Facts, assumed: Mapping[str, str], book: RuleBook) -> Facts:
         facts = replace(facts, host=replace(facts.host, glibc=assumed["glibc"]))
     if "nvcc" in assumed:
         facts = replace(facts, toolkit=_toolkit(assumed["nvcc"]))
-    if "cmake" in assumed:
-        facts = replace(facts, cmake=CMake("assumed", version=assumed["cmake"]))
+    components = {name: Component("assumed", version=version) for name, version in assumed.items() if name not in _KEYS}
+    facts = replace(facts, components=facts.components | components)
     if version := assumed.get("driver"):
         facts = replace(facts, driver=Driver("assumed", version=version, cuda=tables.cuda_of_driver(version)), gpus=())
     if "gpu" in assumed:
@@ -64,21 +66,10 @@ def apply(facts: Facts, assumed: Mapping[str, str], book: RuleBook) -> Facts:
     return replace(facts, trials=kept, attempts=facts.attempts if kept == facts.trials else ())
 
 
-def can_try(uses_nvcc: bool, facts: Facts) -> bool:
-    """Whether a trial would be built by the very tools that are being judged."""
-    return facts.host.state == "ok" and (
-        not uses_nvcc or (facts.toolkit.state == "ok" and "glibc" not in facts.assumed)
-    )
-
-
-def can_launch(facts: Facts) -> bool:
-    return bool(facts.gpus) and facts.driver.state == "ok" and "gpu" not in facts.assumed
-
-
 def _still_counts(outcome: Outcome, facts: Facts, book: RuleBook) -> bool:
     trial = book.trials.get(outcome.trial)
-    on_replaced_gpu = outcome.on_gpu and outcome.failed and not can_launch(facts)
-    return can_try(trial is None or trial.uses_nvcc, facts) and not on_replaced_gpu
+    on_replaced_gpu = outcome.on_gpu and outcome.failed and not facts.can_launch
+    return facts.can_try(uses_nvcc=trial is None or trial.uses_nvcc) and not on_replaced_gpu
 
 
 def _toolkit(version: str) -> Toolkit:

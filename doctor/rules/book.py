@@ -1,178 +1,101 @@
-"""Rules and trials as data: the format of checks/rules/*.toml and of a project's own entries."""
+"""Making the rule book: the bundled rules, and a project's own after they are checked."""
 
 import functools
+import importlib
+import os
 import re
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
 
 from gpudoctor.checks import FOLDER
 from gpudoctor.logs.phrases import parse_phrase
 from gpudoctor.model.errors import UsageError, unknown
-from gpudoctor.model.records import from_data
-from gpudoctor.model.results import Severity
-from gpudoctor.model.text import read_text
-from gpudoctor.rules.conditions import Condition, validate
-from gpudoctor.toolchain import flags
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-TOML_LIMIT = 2**20
+from gpudoctor.model.facts import Facts
+from gpudoctor.model.options import Options
+from gpudoctor.model.rule import Rule, RuleBook, RuleMatch, Trial
+from gpudoctor.rules.conditions import validate
+from gpudoctor.toolchain.arguments import behind_xcompiler
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.quoting import refuse_shell_flags
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
-    id: str
-    source: str
-    # "launch" is run with the index of each kind of GPU as its arguments, or with none.
-    action: Literal["compile", "run", "launch", "run-on-gpu"] = "run"
-    severity: Literal["error", "warning"] = "error"
-
-    @property
-    def uses_nvcc(self) -> bool:
-        return self.source.endswith(".cu")
-
-
-@dataclass(frozen=True, slots=True)
-class RemedyTemplate:
-    text: str
-    when: Condition = field(default_factory=dict)
-    apt: str = ""
-    dnf: str = ""
-    pacman: str = ""
-    conda: str = ""
-    pip: str = ""
+@functools.cache
+def bundled() -> RuleBook:
+    """The rules and trials in checks/rules. The tests check them, so that each run need not."""
+    book = RuleBook({}, {})
+    for file in sorted(os.listdir(FOLDER / "rules")):
+        if file.endswith(".py") and not file.startswith("_"):
+            for value in vars(importlib.import_module(f"gpudoctor.checks.rules.{file[:-3]}")).values():
+                if isinstance(value, Rule):
+                    _check_id("rule", value.id, book.rules)
+                    book.rules[value.id] = value
+                elif isinstance(value, Trial):
+                    _check_id("trial", value.id, book.trials)
+                    book.trials[value.id] = replace(value, source=str(FOLDER / "trials" / value.source))
+    return book
 
 
-@dataclass(frozen=True, slots=True)
-class Cure:
-    host_flags: tuple[str, ...] = ()
-    nvcc_flags: tuple[str, ...] = ()
+def extended(rules: Sequence[Rule], trials: Sequence[Trial], folder: Path, components: Collection[str]) -> RuleBook:
+    """The bundled book with a project's entries, whose trial sources lie under `folder`."""
+    book = RuleBook(dict(bundled().rules), dict(bundled().trials))
+    for trial in trials:
+        _check_id("trial", trial.id, book.trials)
+        book.trials[trial.id] = replace(trial, source=str(folder / trial.source))
+        try:
+            check_trial(book.trials[trial.id], components)
+        except UsageError as error:
+            raise UsageError(f"trial '{trial.id}': {error}") from error
+    for rule in rules:
+        _check_id("rule", rule.id, book.rules)
+        book.rules[rule.id] = rule
+    for rule in rules:
+        try:
+            check_rule(rule, book, components)
+            book.rules[rule.id] = replace(rule, function=_borrowed_function(rule.check))
+        except UsageError as error:
+            raise UsageError(f"rule '{rule.id}': {error}") from error
+    return book
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
-    """The keys are described in docs/config.md."""
-
-    id: str
-    title: str
-    severity: Severity = "warning"
-    subject: Literal["system", "toolkit", "host", "arch", "gpu", "python", "tests"] = "host"
-    cause: str = ""
-    when: tuple[Condition, ...] = ()
-    untried: tuple[Condition, ...] = ()
-    conservative: tuple[Condition, ...] = ()
-    not_applied: str = ""
-    check: str = ""
-    trial: str = ""
-    log: tuple[str, ...] = ()
-    log_hint: tuple[str, ...] = ()
-    trial_log: tuple[str, ...] = ()
-    supersedes: tuple[str, ...] = ()
-    forbids_release: bool | None = None
-    exposure: bool = False
-    side: Literal["host", "device"] = "host"
-    blocks_gpu: bool = False
-    cure: tuple[Cure, ...] = ()
-    other_compiler: bool = False
-    remedy: tuple[RemedyTemplate, ...] = ()
-    sources: tuple[str, ...] = ()
-
-    @property
-    def compares_build_types(self) -> bool:
-        return bool(self.trial) and self.forbids_release is not False
+def check_trial(trial: Trial, components: Collection[str]) -> None:
+    """Raise UsageError if a trial cannot work."""
+    if not trial.source.endswith((".cu", ".cpp", ".cc", ".cxx")) or not os.path.isfile(trial.source):
+        raise UsageError(f"{trial.source} is not an existing .cu or .cpp file")
+    for condition in (*trial.when, *trial.unless):
+        validate(condition, components)
 
 
-@dataclass(frozen=True, slots=True)
-class RuleFile:
-    rule: tuple[Rule, ...] = ()
-    trial: tuple[Trial, ...] = ()
+def check_rule(rule: Rule, book: RuleBook, components: Collection[str]) -> None:
+    """Raise UsageError if a rule cannot work."""
+    for condition in (*rule.when, *rule.untried, *rule.conservative, *(remedy.when for remedy in rule.remedy)):
+        validate(condition, components)
+    for phrase in (*rule.log, *rule.log_hint, *rule.trial_log):
+        parse_phrase(phrase)
+    for cure in rule.cure:
+        flags = behind_xcompiler(cure.host_flags) + cure.nvcc_flags
+        refuse_shell_flags(CompilerCall.of_flags("nvcc", flags), "its cure")
+    for other in rule.supersedes:
+        book.rule(other)
+    if rule.trial and rule.trial not in book.trials:
+        raise unknown("trial", rule.trial, book.trials)
+    functions = (rule.check, rule.function, rule.cases_function)
+    if not any((rule.when, rule.untried, rule.trial, rule.log, rule.log_hint, rule.trial_log, *functions)):
+        raise UsageError("it can never fire; give it `when`, `trial` or `log`")
 
 
-@dataclass(frozen=True, slots=True)
-class RuleBook:
-    rules: dict[str, Rule]
-    trials: dict[str, Trial]
-
-    def rule(self, rule_id: str) -> Rule:
-        if rule := self.rules.get(rule_id.strip().lower()):
-            return rule
-        raise unknown("rule id", rule_id, self.rules)
-
-    def optimiser_trials(self) -> list[Trial]:
-        """The trials that can forbid Release."""
-        proving = {rule.trial for rule in self.rules.values() if rule.compares_build_types}
-        return [trial for trial in self.trials.values() if trial.id in proving]
-
-    def extended(
-        self, rules: Sequence[Rule], trials: Sequence[Trial], folder: Path, *, check: bool = True
-    ) -> "RuleBook":
-        """This book with more entries, whose trial sources lie under `folder`."""
-        book = RuleBook(dict(self.rules), dict(self.trials))
-        for trial in trials:
-            _check_id("trial", trial.id, book.trials)
-            source = folder / trial.source
-            if source.suffix not in (".cu", ".cpp", ".cc", ".cxx") or not source.is_file():
-                raise UsageError(f"trial '{trial.id}': {source} is not an existing .cu or .cpp file")
-            book.trials[trial.id] = replace(trial, source=str(source))
-        for rule in rules:
-            _check_id("rule", rule.id, book.rules)
-            book.rules[rule.id] = rule
-        for rule in rules if check else ():
-            try:
-                book._check(rule)
-            except UsageError as error:
-                raise UsageError(f"rule '{rule.id}': {error}") from error
-        return book
-
-    def _check(self, rule: Rule) -> None:
-        from gpudoctor.rules.logic import CHECKS
-
-        for condition in (*rule.when, *rule.untried, *rule.conservative, *(advice.when for advice in rule.remedy)):
-            validate(condition)
-        for phrase in (*rule.log, *rule.log_hint, *rule.trial_log):
-            parse_phrase(phrase)
-        for cure in rule.cure:
-            flags.refuse_shell_flags(flags.behind_xcompiler(cure.host_flags) + cure.nvcc_flags, "its cure")
-        for other in rule.supersedes:
-            self.rule(other)
-        if rule.trial and rule.trial not in self.trials:
-            raise unknown("trial", rule.trial, self.trials)
-        if rule.check and rule.check not in CHECKS:
-            raise unknown("check", rule.check, CHECKS)
-        if not any((rule.when, rule.untried, rule.check, rule.trial, rule.log, rule.log_hint, rule.trial_log)):
-            raise UsageError("it can never fire; give it `when`, `trial` or `log`")
+def _borrowed_function(name: str) -> Callable[[Facts, Options], Iterator[RuleMatch]] | None:
+    # Config schema 1 has this name for a rule that nothing of its own fires.
+    if name in ("", "raised_elsewhere"):
+        return None
+    functions = {rule.id.replace("-", "_"): rule.function for rule in bundled().rules.values() if rule.function}
+    if name not in functions:
+        raise unknown("check", name, functions)
+    return functions[name]
 
 
-def _check_id(kind: str, name: str, taken: dict[str, Any]) -> None:
+def _check_id(kind: str, name: str, taken: Container[str]) -> None:
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise UsageError(f"{kind} id '{name}' must be in kebab-case")
     if name in taken:
         raise UsageError(f"{kind} id '{name}' is already taken")
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path, TOML_LIMIT)
-    # The parser takes quadratic time on a key of many parts.
-    if re.search(r"(?m)^[ \t\[]*(?:[\w\"' -]{1,200}\.){64}", text):
-        raise UsageError(f"{path} is nested more than 64 levels deep")
-    try:
-        data: dict[str, Any] = tomllib.loads(text)
-    except RecursionError:
-        raise UsageError(f"{path} is nested too deeply") from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
-    return data
-
-
-@functools.cache
-def bundled(*, check: bool = False) -> RuleBook:
-    """The tests check the bundled rules, so that each run need not."""
-    files = [from_data(RuleFile, read_toml(path), path.name) for path in sorted((FOLDER / "rules").glob("*.toml"))]
-    rules, trials = [rule for file in files for rule in file.rule], [trial for file in files for trial in file.trial]
-    return RuleBook({}, {}).extended(rules, trials, FOLDER / "trials", check=check)

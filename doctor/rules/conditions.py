@@ -1,55 +1,67 @@
-"""The small language of rule files: conditions on facts, and text with facts filled in."""
+"""The small language of rules: conditions on facts, and text with facts filled in."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from gpudoctor.model.errors import unknown
+from gpudoctor.model.rule import Condition, Trial
 from gpudoctor.toolchain import versions
 
-Condition = dict[str, str]
 # A fact may have several values, as `arch` does. An unknown fact has none.
 FactValues = Mapping[str, tuple[str, ...]]
 
+# Each component's name is one of these too.
 VERSION_KEYS = (
-    *("gcc", "clang", "libstdcxx", "glibc", "nvcc", "ptxas", "nvrtc", "cmake", "driver", "driver_cuda"),
+    *("gcc", "clang", "libstdcxx", "glibc", "nvcc", "ptxas", "nvrtc", "driver", "driver_cuda"),
     *("gpu", "arch", "std", "torch", "torch_cuda"),
 )
-WORD_KEYS = ("family", "machine", "os", "platform")
+WORD_KEYS = ("family", "machine", "os", "platform", "lto")
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 
 
-def validate(condition: Condition) -> None:
+def validate(condition: Condition, components: Collection[str]) -> None:
+    """Raise UsageError for an unknown fact or a bad range."""
     for key, wanted in condition.items():
-        if key in VERSION_KEYS:
+        if key in VERSION_KEYS or key in components:
             versions.parse_range(wanted)
         elif key not in WORD_KEYS:
-            raise unknown("fact", key, VERSION_KEYS + WORD_KEYS)
+            raise unknown("fact", key, (*VERSION_KEYS, *components, *WORD_KEYS))
 
 
-def holds(condition: Condition, view: FactValues) -> bool:
-    return all(
-        any(versions.within(value, wanted) if key in VERSION_KEYS else value == wanted.lower() for value in values)
-        for key, wanted in condition.items()
-        for values in [view.get(key, ())]
-    )
+def holds(condition: Condition, values: FactValues) -> bool:
+    """Whether each fact in the condition has a value that fits."""
+
+    def fits(key: str, value: str) -> bool:
+        return value == condition[key].lower() if key in WORD_KEYS else versions.within(value, condition[key])
+
+    return all(any(fits(key, value) for value in values.get(key, ())) for key in condition)
 
 
-def first_holding(conditions: Iterable[Condition], view: FactValues) -> Condition | None:
-    return next((condition for condition in conditions if holds(condition, view)), None)
+def first_holding(conditions: Iterable[Condition], values: FactValues) -> Condition | None:
+    """The first condition that holds. An empty one does, so compare the result with None."""
+    return next((condition for condition in conditions if holds(condition, values)), None)
+
+
+def applies(trial: Trial, values: FactValues) -> bool:
+    """Whether a trial says that it is for this machine."""
+    if first_holding(trial.unless, values) is not None:
+        return False
+    return not trial.when or first_holding(trial.when, values) is not None
 
 
 def describe(condition: Condition) -> str:
+    """A condition in words."""
     return " with ".join(f"{key} {wanted}" for key, wanted in condition.items()) or "always"
 
 
-def fill(template: str, view: FactValues) -> str | None:
+def fill(template: str, values: FactValues) -> str | None:
     """Fill in each `{fact}`. A `[[part]]` is dropped if a fact in it is unknown; outside one, the result is None."""
 
     def known(text: str) -> bool:
-        return all(view.get(name) for name in _PLACEHOLDER.findall(text))
+        return all(values.get(name) for name in _PLACEHOLDER.findall(text))
 
     kept = re.sub(r"\[\[(.*?)\]\]", lambda part: part[1] if known(part[1]) else "", template)
-    return _PLACEHOLDER.sub(lambda name: ", ".join(view[name[1]]), kept) if known(kept) else None
+    return _PLACEHOLDER.sub(lambda name: ", ".join(values[name[1]]), kept) if known(kept) else None
 
 
 def generic(template: str) -> str:

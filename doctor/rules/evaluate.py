@@ -1,129 +1,126 @@
-"""Which rules fire on a set of facts, and why."""
+"""Which rules fire on a set of facts, and why.
+
+The invariant: every failed trial is among the `trials` of some match that is returned, and leaving a consequence out
+never makes the verdict milder.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpudoctor.logs.recognise import recognise_trial
 from gpudoctor.model.facts import Facts, Outcome
-from gpudoctor.model.match import RuleMatch
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import SEVERITIES, Severity
-from gpudoctor.model.text import first_errors
-from gpudoctor.rules.book import Rule, RuleBook, Trial
-from gpudoctor.rules.conditions import Condition, FactValues, first_holding
-from gpudoctor.rules.logic import CHECKS
+from gpudoctor.model.results import SEVERITIES, CaseResult, Severity
+from gpudoctor.model.rule import Condition, Rule, RuleBook, RuleMatch
+from gpudoctor.rules.causes import causes_of
+from gpudoctor.rules.conditions import FactValues, first_holding
+from gpudoctor.rules.failed_trials import account_for, failures, trial_of
 from gpudoctor.rules.values import fact_values
 
 # The trial whose absence lets a rule's `untried` versions speak, unless the rule has its own.
 BUILD_TRIAL = "stdlib"
 
 
-def evaluate_rules(facts: Facts, options: Options, book: RuleBook) -> dict[str, RuleMatch]:
-    """One hit per rule, with its severity settled, and one rule per cause."""
-    view = fact_values(facts)
-    hits: dict[str, list[RuleMatch]] = defaultdict(list)
+def evaluate_rules(
+    facts: Facts, options: Options, book: RuleBook, cases: Sequence[CaseResult] = ()
+) -> dict[str, RuleMatch]:
+    """One match for each rule that fires, waived or not, and one rule for each cause."""
+    values = fact_values(facts)
+    reasons: dict[str, list[RuleMatch]] = defaultdict(list)
     for rule in book.rules.values():
-        hits[rule.id] += _from_facts(rule, facts, options, view)
-    for rule_id, hit in _from_trials(facts, book, view):
-        hits[rule_id].append(hit)
-    fired = {name: _merge(book.rules[name], found, options) for name, found in hits.items() if found}
-    # A consequence goes, unless it is graver than its cause.
-    accounted_for = {
-        other
-        for name, hit in fired.items()
-        for other in book.rules[name].supersedes
-        if other in fired and (_rank(hit.severity) <= _rank(fired[other].severity) or book.rules[other].blocks_gpu)
-    }
-    return {name: hit for name, hit in fired.items() if name not in accounted_for}
+        reasons[rule.id] += _from_facts(rule, facts, options, values)
+        if rule.cases_function:
+            reasons[rule.id] += rule.cases_function(cases)
+    for rule_id, match in _from_trials(facts, options, book, values):
+        reasons[rule_id].append(match)
+    fired = {name: _merge(book.rules[name], matches, options) for name, matches in reasons.items() if matches}
+    return _without_consequences(fired, options, book)
+
+
+def severity_under_policy(match: RuleMatch, options: Options) -> Severity:
+    """A ban on Release is as grave as the asked-for build type makes it: under `auto`, Debug is the answer to it."""
+    if not match.forbids_release:
+        return match.severity or "info"
+    severities: dict[str, Severity] = {"release": "error", "auto": "warning", "debug": "info"}
+    return severities[options.build_type]
 
 
 def _rank(severity: Severity | None) -> int:
     return SEVERITIES.index(severity or "info")
 
 
-def _merge(rule: Rule, hits: list[RuleMatch], options: Options) -> RuleMatch:
+def _without_consequences(fired: dict[str, RuleMatch], options: Options, book: RuleBook) -> dict[str, RuleMatch]:
+    def accounts_for(cause: str, consequence: str) -> bool:
+        if consequence not in book.rules[cause].supersedes or not options.waivers.keys().isdisjoint(
+            [cause, consequence]
+        ):
+            return False
+        cause_rank, consequence_rank = (_rank(severity_under_policy(fired[n], options)) for n in (cause, consequence))
+        # The plan follows from each ban on Release, so none may be left out.
+        return cause_rank <= consequence_rank and not fired[consequence].forbids_release
+
+    cause = causes_of(fired, accounts_for)
+    reported = {name: match for name, match in fired.items() if cause[name] == name}
+    for name, match in fired.items():
+        trials = dict.fromkeys(reported[cause[name]].trials + match.trials)
+        reported[cause[name]] = replace(reported[cause[name]], trials=tuple(trials))
+    return reported
+
+
+def _merge(rule: Rule, matches: list[RuleMatch], options: Options) -> RuleMatch:
     enforced = rule.id in options.enforce
-    ranked = sorted(
-        (replace(hit, severity=hit.severity or rule.severity) for hit in hits), key=lambda h: _rank(h.severity)
-    )
-    severity = ranked[0].severity
+    gravest_first = sorted(matches, key=lambda match: _rank(match.severity or rule.severity))
+    severity = gravest_first[0].severity or rule.severity
     if rule.blocks_gpu and options.require_gpu:
         severity = "error"
     elif enforced and severity == "info":
         severity = "warning"
+    # Debug answers a ban on Release, but not a trial that fails there too.
+    beyond_debug = any(m.trials and m.severity == "error" and not m.forbids_release for m in matches)
     return RuleMatch(
-        evidence=tuple(dict.fromkeys(line for hit in hits for line in hit.evidence)),
+        evidence=tuple(dict.fromkeys(line for match in matches for line in match.evidence)),
         severity=severity,
-        title=ranked[0].title,
-        values={key: value for hit in reversed(ranked) for key, value in hit.values.items()},
-        forbids_release=enforced or any(hit.forbids_release for hit in hits),
-        trials=tuple(trial for hit in hits for trial in hit.trials),
+        title=gravest_first[0].title,
+        values={key: value for match in reversed(gravest_first) for key, value in match.values.items()},
+        forbids_release=not beyond_debug and (enforced or any(match.forbids_release for match in matches)),
+        side=gravest_first[0].side or rule.side,
+        trials=tuple(trial for match in matches for trial in match.trials),
     )
 
 
-def _from_facts(rule: Rule, facts: Facts, options: Options, view: FactValues) -> Iterator[RuleMatch]:
+def _from_facts(rule: Rule, facts: Facts, options: Options, values: FactValues) -> Iterator[RuleMatch]:
     def because(condition: Condition, suffix: str = "") -> RuleMatch:
-        seen = "; ".join(f"{key} {', '.join(view[key])} matches {wanted}" for key, wanted in condition.items())
+        seen = "; ".join(f"{key} {', '.join(values[key])} matches {wanted}" for key, wanted in condition.items())
         return RuleMatch(((seen or "the rule always applies") + suffix,), forbids_release=bool(rule.forbids_release))
 
-    if rule.check:
-        yield from CHECKS[rule.check](facts, options)
+    if rule.function:
+        yield from rule.function(facts, options)
     enforced = options.policy == "conservative" or rule.id in options.enforce
-    # A trial that was built but not run proves nothing about what it computes.
-    unproven = ("built",) if rule.trial else ()
-    tried = any(o.trial == (rule.trial or BUILD_TRIAL) and o.status not in unproven for o in facts.trials)
-    if not rule.trial and (condition := first_holding(rule.when, view)) is not None:
+    if not rule.trial and (condition := first_holding(rule.when, values)) is not None:
         yield because(condition)
-    elif enforced and (condition := first_holding(rule.conservative, view)) is not None:
+    elif enforced and (condition := first_holding(rule.conservative, values)) is not None:
         yield because(condition, ", and the policy is conservative")
-    elif not tried and (condition := first_holding(rule.untried, view)) is not None:
+    elif not _was_tried(rule, facts.trials) and (condition := first_holding(rule.untried, values)) is not None:
         yield because(condition, " (going by versions: nothing was tried)")
 
 
-def _from_trials(facts: Facts, book: RuleBook, view: FactValues) -> Iterator[tuple[str, RuleMatch]]:
-    by_trial: dict[str, list[Outcome]] = defaultdict(list)
-    for outcome in facts.trials:
-        by_trial[outcome.trial].append(outcome)
-    nothing_builds = any(o.trial == BUILD_TRIAL and o.status in ("build-failed", "timeout") for o in facts.trials)
-    for name, (first, *retries) in by_trial.items():
-        # A saved report may hold another project's trial.
-        trial = book.trials.get(name) or Trial(name, "")
-        if not first.failed or (nothing_builds and trial.severity == "warning"):
+def _was_tried(rule: Rule, outcomes: Sequence[Outcome]) -> bool:
+    if rule.trial:
+        # A trial that was built but not run proves nothing about what it computes.
+        return any(outcome.trial == rule.trial and outcome.status != "built" for outcome in outcomes)
+    return any(outcome.trial == BUILD_TRIAL for outcome in outcomes)
+
+
+def _from_trials(facts: Facts, options: Options, book: RuleBook, values: FactValues) -> Iterator[tuple[str, RuleMatch]]:
+    # Once common headers are an error, a lesser trial that does not build is the same fault again.
+    nothing_builds: str | None = None
+    for failure, cured_by_debug in sorted(failures(facts.trials), key=lambda pair: pair[0].trial != BUILD_TRIAL):
+        did_not_build = failure.status != "run-failed" and not cured_by_debug
+        if nothing_builds and did_not_build and trial_of(failure, book).severity == "warning":
+            yield nothing_builds, RuleMatch((), "info", trials=(failure.trial,))
             continue
-        cured_by_debug = bool(retries) and not retries[0].failed
-        owners = [rule for rule in book.rules.values() if rule.trial == name]
-        sightings = [] if cured_by_debug else recognise_trial(first.output, book)
-        if owners and not sightings and (cured_by_debug or first.status == "run-failed" or trial.action == "compile"):
-            for rule in owners:
-                if not rule.when or first_holding(rule.when, view) is not None:
-                    yield _proved(rule, trial, first, cured_by_debug)
-        elif sightings:
-            rule = book.rules[sightings[0].rule]
-            evidence = (_headline(first), *sightings[0].lines)
-            severity = None if rule.blocks_gpu else trial.severity
-            yield rule.id, RuleMatch(evidence, severity, values=sightings[0].values, trials=(name,))
-        else:
-            yield _unexplained(trial, first)
-
-
-def _proved(rule: Rule, trial: Trial, outcome: Outcome, cured_by_debug: bool) -> tuple[str, RuleMatch]:
-    if rule.forbids_release and not cured_by_debug:
-        return _unexplained(trial, outcome)
-    said = "; ".join(first_errors(outcome.output))
-    evidence = (f"trial {trial.id} in {outcome.build_type}: {said}" + "; it is right in Debug" * cured_by_debug,)
-    return rule.id, RuleMatch(
-        evidence, forbids_release=cured_by_debug and rule.compares_build_types, trials=(trial.id,)
-    )
-
-
-def _unexplained(trial: Trial, outcome: Outcome) -> tuple[str, RuleMatch]:
-    evidence = (_headline(outcome), *first_errors(outcome.output))
-    if outcome.status == "timeout":
-        return "tool-timeout", RuleMatch(evidence, trial.severity)
-    return "trial-failed", RuleMatch(evidence, trial.severity, trials=(trial.id,))
-
-
-def _headline(outcome: Outcome) -> str:
-    what = {"build-failed": "does not build", "run-failed": "builds, but fails when run", "timeout": "timed out"}
-    return f"trial {outcome.trial} {what[outcome.status]}:"
+        for rule_id, match in account_for(failure, cured_by_debug, book, values):
+            yield rule_id, match
+            is_error = match.severity == "error" and rule_id not in options.waivers
+            if failure.trial == BUILD_TRIAL and did_not_build and is_error:
+                nothing_builds = rule_id

@@ -1,40 +1,56 @@
-"""The rule reference, made from the rule files."""
+"""The rule reference, made from the rules."""
+
+from collections.abc import Iterator
 
 from gpudoctor.model.results import Reference, RulePage
-from gpudoctor.rules.book import RemedyTemplate, Rule, RuleBook
+from gpudoctor.model.rule import Rule, RuleBook
 from gpudoctor.rules.conditions import describe, generic
+from gpudoctor.rules.failed_trials import UNEXPLAINED
 
 
 def reference(book: RuleBook, rule_id: str | None, detailed: bool) -> Reference:
+    """The page of one rule, or of every rule."""
     rules = [book.rule(rule_id)] if rule_id else sorted(book.rules.values(), key=lambda rule: rule.id)
     return Reference(tuple(map(_page, rules)), detailed or bool(rule_id))
 
 
 def _page(rule: Rule) -> RulePage:
-    fires = [
-        *(describe(condition) for condition in rule.when),
-        *(f"{describe(condition)}, under --policy conservative" for condition in rule.conservative),
-        *[f"trial {rule.trial} fails"] * bool(rule.trial),
-        *["the probes or the run show it"] * bool(rule.check),
-        *["a trial's output or a log shows it"] * bool(rule.log or rule.log_hint),
-        *["a trial's output shows it"] * bool(rule.trial_log and not rule.log),
-        *(f"{describe(condition)}, where nothing can be tried" for condition in rule.untried),
-    ]
-    effects = [
-        *["It forbids Release."] * bool(rule.forbids_release),
-        *["It is an exposure: it changes the plan only if the project enforces it."] * rule.exposure,
-        *["With --require-gpu it is an error."] * (rule.blocks_gpu and rule.severity != "error"),
-    ]
-    cures = [f"tried for you: add {generic(' '.join(cure.host_flags + cure.nvcc_flags))}" for cure in rule.cure]
-    cures += ["tried for you: the other compilers on PATH"] * rule.other_compiler
-    remedies = (*cures, *map(_advice, rule.remedy))
-    cause = " ".join([rule.cause, *effects]).strip()
-    return RulePage(
-        rule.id, rule.severity, rule.subject, generic(rule.title), cause, tuple(fires), remedies, rule.sources
-    )
+    cause = " ".join([rule.cause, *_effects(rule)]).strip()
+    fires, remedies = tuple(_occasions(rule)), tuple(_remedies(rule))
+    return RulePage(rule.id, rule.severity, rule.subject, generic(rule.title), cause, fires, remedies, rule.sources)
 
 
-def _advice(advice: RemedyTemplate) -> str:
-    commands = filter(None, (advice.apt, advice.dnf, advice.pacman, advice.conda, advice.pip))
-    listed = ", or ".join(f"`{generic(command)}`" for command in commands)
-    return generic(advice.text) + (f": {listed}" if listed else "")
+def _occasions(rule: Rule) -> Iterator[str]:
+    yield from map(describe, rule.when)
+    yield from (f"{describe(condition)}, under --policy conservative" for condition in rule.conservative)
+    if rule.id == UNEXPLAINED:
+        yield "a trial fails, and no other rule accounts for it"
+    if rule.trial:
+        yield f"trial {rule.trial} fails"
+    if rule.function or rule.cases_function:
+        yield "the probes or the run show it"
+    if rule.log or rule.log_hint:
+        yield "a trial's output or a log shows it"
+    elif rule.trial_log:
+        yield "a trial's output shows it"
+    yield from (f"{describe(condition)}, where nothing can be tried" for condition in rule.untried)
+
+
+def _effects(rule: Rule) -> Iterator[str]:
+    if rule.forbids_release:
+        yield "It forbids Release."
+    if rule.exposure:
+        yield "It is an exposure: it changes the plan only if the project enforces it."
+    if rule.blocks_gpu and rule.severity != "error":
+        yield "With --require-gpu it is an error."
+
+
+def _remedies(rule: Rule) -> Iterator[str]:
+    for cure in rule.cure:
+        yield f"tried for you: add {generic(' '.join(cure.host_flags + cure.nvcc_flags))}"
+    if rule.other_compiler:
+        yield "tried for you: the other compilers on PATH"
+    for remedy in rule.remedy:
+        commands = filter(None, (remedy.apt, remedy.dnf, remedy.pacman, remedy.conda, remedy.pip))
+        listed = ", or ".join(f"`{generic(command)}`" for command in commands)
+        yield f"{generic(remedy.text)}: {listed}" if listed else generic(remedy.text)

@@ -7,6 +7,7 @@ from gpudoctor.model.results import Side
 
 
 def project_rule(rule_id: str, title: str, side: Side, facts: Facts, remedy: str = "") -> str:
+    """The rule's TOML, for this very version of the compiler on that side."""
     tool, version = ("nvcc", facts.toolkit.version) if side == "device" else (facts.host.family, facts.host.version)
     lines = [
         "[[rule]]",
@@ -16,7 +17,9 @@ def project_rule(rule_id: str, title: str, side: Side, facts: Facts, remedy: str
         "forbids-release = true",
         f"side = {_string(side)}",
     ]
-    return "\n".join(lines + [f"remedy = [{{ text = {_string(remedy)} }}]"] * bool(remedy))
+    if remedy:
+        lines.append(f"remedy = [{{ text = {_string(remedy)} }}]")
+    return "\n".join(lines)
 
 
 def _string(text: str) -> str:

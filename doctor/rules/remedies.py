@@ -1,16 +1,16 @@
 """Remedies: which attempts count as verified, what applying one does, and how they are worded."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from gpudoctor.model.facts import AppliedRemedy, Attempt, Facts
-from gpudoctor.model.match import RuleMatch
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Remedy
-from gpudoctor.rules.book import RemedyTemplate, Rule, RuleBook
+from gpudoctor.model.rule import RemedyTemplate, Rule, RuleBook, RuleMatch
 from gpudoctor.rules.conditions import FactValues, fill, holds
 from gpudoctor.rules.evaluate import evaluate_rules
+from gpudoctor.rules.failed_trials import UNEXPLAINED
 
 _PACKAGE_MANAGERS = {"debian": "apt", "ubuntu": "apt", "fedora": "dnf", "rhel": "dnf", "arch": "pacman"}
 
@@ -37,30 +37,33 @@ def is_verified(
     after = evaluate_rules(with_attempt(facts, attempt), options, book)
     failing = {outcome.trial for outcome in attempt.outcomes if outcome.failed}
     # A cure can uncover a lesser fault that the first one hid, but the trial that raised the rule must pass.
-    return (
-        attempt.rule not in after
-        and not failing.intersection(before[attempt.rule].trials[:1])
-        and all(name in before for name, hit in after.items() if hit.severity == "error" or name == "trial-failed")
-    )
+    if attempt.rule in after or failing.intersection(before[attempt.rule].trials[:1]):
+        return False
+    return all(name in before for name, match in after.items() if match.severity == "error" or name == UNEXPLAINED)
 
 
 def describe_attempt(attempt: Attempt) -> str:
+    """What a user would do to apply it."""
     if attempt.host:
         return f"use {attempt.host.name}: --host-compiler {shlex.quote(attempt.host.path)}"
     return f"add {shlex.join(attempt.host_flags + attempt.nvcc_flags)}"
 
 
-def remedies_for(rule: Rule, view: FactValues) -> list[Remedy]:
+def remedies_for(rule: Rule, values: FactValues) -> Iterator[Remedy]:
     """The rule's own remedies, less those that are known not to fit, with commands for this distribution."""
-    fitting = (a for a in rule.remedy if holds({key: value for key, value in a.when.items() if view.get(key)}, view))
-    texts = ((fill(advice.text, view), _commands(advice, view)) for advice in fitting)
-    return [Remedy(text + (f": {', or '.join(commands)}" if commands else "")) for text, commands in texts if text]
+    for template in rule.remedy:
+        known = {key: wanted for key, wanted in template.when.items() if values.get(key)}
+        text = fill(template.text, values)
+        if text and holds(known, values):
+            commands = ", or ".join(_commands(template, values))
+            yield Remedy(f"{text}: {commands}" if commands else text)
 
 
-def _commands(advice: RemedyTemplate, view: FactValues) -> list[str]:
-    ids = view.get("os", ())
-    native = [_PACKAGE_MANAGERS[name] for name in ids if name in _PACKAGE_MANAGERS][:1]
-    commands = [getattr(advice, manager) for manager in (*["conda"] * ("conda" in ids), *native, "pip")]
+def _commands(template: RemedyTemplate, values: FactValues) -> list[str]:
+    ids = values.get("os", ())
+    managers = ["conda"] if "conda" in ids else []
+    managers += [_PACKAGE_MANAGERS[name] for name in ids if name in _PACKAGE_MANAGERS][:1]
+    commands = [getattr(template, manager) for manager in (*managers, "pip")]
     if not any(commands):
-        commands = [advice.conda]
-    return [f"`{filled}`" for command in commands if (filled := fill(command, view))]
+        commands = [template.conda]
+    return [f"`{filled}`" for command in commands if (filled := fill(command, values))]

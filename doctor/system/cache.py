@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpudoctor import __version__
+from gpudoctor.model.release import VERSION
 
 SIZE_LIMIT = 256 * 2**20
 _BLOCK = 4096
@@ -22,6 +22,8 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 class Entry(NamedTuple):
+    """A stored result: data, and perhaps a program."""
+
     value: Any
     blob: bytes
 
@@ -36,10 +38,12 @@ def signature(path: str) -> list[int] | None:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps([__version__, value], sort_keys=True).encode()).hexdigest()
+    """A name for any JSON data, which differs from one version of gpudoctor to the next."""
+    return hashlib.sha256(json.dumps([VERSION, value], sort_keys=True).encode()).hexdigest()
 
 
 def default_folder(environ: Mapping[str, str]) -> Path | None:
+    """Where the cache lies, if this user has a place for one."""
     for base in (environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
         if os.path.isabs(base):
             return Path(base, "gpudoctor")
@@ -47,11 +51,14 @@ def default_folder(environ: Mapping[str, str]) -> Path | None:
 
 
 class Cache:
+    """The store. With no folder, it remembers nothing."""
+
     def __init__(self, folder: Path | None, size_limit: int = SIZE_LIMIT) -> None:
         self._folder = folder if folder and _make_private(folder) else None
         self._size_limit = size_limit
 
     def get(self, key: Any) -> Entry | None:
+        """The result stored under a key, if its files are unchanged."""
         if not self._folder:
             return None
         path = self._folder / digest(key)
@@ -75,7 +82,7 @@ class Cache:
         if not self._folder:
             return
         signatures = {name: signature(name) for name in files}
-        if any(found and started_ns <= found[3] <= time.time_ns() for found in signatures.values()):
+        if any(found and _is_too_new(found[3], started_ns) for found in signatures.values()):
             return
         name = digest(key)
         body = json.dumps([value, signatures]).encode() + b"\n" + blob
@@ -96,6 +103,12 @@ class Cache:
             kept += max(size, _BLOCK)
             if kept > self._size_limit:
                 path.unlink(missing_ok=True)
+
+
+def _is_too_new(changed_ns: int, started_ns: int) -> bool:
+    """A file system that keeps whole seconds, or even ones, could hide a second change behind the same time."""
+    margin = 2 * 10**9 if changed_ns % 10**9 == 0 else 0
+    return started_ns - margin <= changed_ns <= time.time_ns()
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import gzip
 import io
+import json
 import re
 import sys
 import zlib
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, cast
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.text import ESCAPE_SEQUENCE, encoding_of
+from gpudoctor.model.text import ESCAPE_SEQUENCE
 
 PIECE = 2**19
 # Longer than any phrase with its gaps, so that none is cut in two.
@@ -26,11 +27,14 @@ _OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2",
 
 
 class Piece(NamedTuple):
+    """A part of a log, without colours and line prefixes."""
+
     data: bytes
     first_line: int
 
 
 def pieces(name: str) -> Iterator[Piece]:
+    """The log in a file, or on standard input for `-`."""
     line, carried = 1, b""
     for block in _blocks(name):
         data = carried + block
@@ -50,6 +54,8 @@ def _clean(data: bytes) -> bytes:
 
 def _blocks(name: str) -> Iterator[bytes]:
     """The log as UTF-8, or in whatever ASCII-compatible encoding it has."""
+    if name == "-" and sys.stdin is None:
+        raise UsageError("cannot read the log: standard input is closed")
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
             stream: BinaryIO = file
@@ -59,8 +65,11 @@ def _blocks(name: str) -> Iterator[bytes]:
             for magic, kind in _OTHER_ARCHIVES.items():
                 if block.startswith(magic):
                     raise UsageError(f"{name} is a {kind} archive; unpack it first (plain text and gzip are read)")
-            encoding = encoding_of(block)
-            decoder = None if encoding == "utf-8-sig" else codecs.getincrementaldecoder(encoding)("replace")
+            # A log that was truncated while its writer had it open starts with a hole.
+            while block.startswith(b"\0\0"):
+                block = block.lstrip(b"\0") + stream.read(PIECE)
+            encoding = json.detect_encoding(block)
+            decoder = None if encoding.startswith("utf-8") else codecs.getincrementaldecoder(encoding)("replace")
             block = block.removeprefix(codecs.BOM_UTF8)
             while block:
                 yield decoder.decode(block).encode() if decoder else block

@@ -1,21 +1,28 @@
-"""The one module that starts processes. Each gets a process group, a deadline and a cap on its output."""
+"""Starting processes. Each gets a process group, a deadline and a cap on its output."""
 
 import contextlib
+import logging
 import os
 import select
+import shlex
 import signal
 import subprocess
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn
+
+from gpudoctor.system.limits import as_exhaustion
+from gpudoctor.system.watchdog import Watchdog
 
 OUTPUT_KEPT = 2**18
 OUTPUT_LIMIT = 2**26
 _POLL_SECONDS = 0.05
 
-_running: set[subprocess.Popen[bytes]] = set()
-_cancelled = threading.Event()
+# One line for each command, which -vv shows.
+command_log = logging.getLogger("gpudoctor.commands")
+# A fork copies every open file of the whole process, so this lock is the whole process's too.
 no_forks = threading.Lock()
 
 
@@ -24,6 +31,8 @@ class Cancelled(BaseException):
 
 
 class Result(NamedTuple):
+    """How a process ended, and what it printed."""
+
     ended: Literal["exited", "timeout", "flooded", "not-started"]
     code: int
     output: str
@@ -31,10 +40,12 @@ class Result(NamedTuple):
 
     @property
     def ok(self) -> bool:
+        """Whether it exited with 0."""
         return self.ended == "exited" and self.code == 0
 
     @property
     def ending(self) -> str:
+        """Words that follow the program's name, such as "exited with 1"."""
         if self.ended == "timeout":
             return f"did not finish in {self.seconds:.3g} s"
         if self.ended == "flooded":
@@ -47,18 +58,27 @@ class Result(NamedTuple):
         return f"was killed by {names.get(-self.code, f'signal {-self.code}')}"
 
 
-class Child:
-    """A running process, its merged output, and everything that it forks."""
+def log_command(command: Sequence[str], seconds: float, how: str) -> None:
+    """Note a command for -vv. `how` is "cached", or says how it ended."""
+    if command_log.isEnabledFor(logging.INFO):
+        command_log.info("%7.3f s  %-9s %s", seconds, how, shlex.join(command))
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        env: Mapping[str, str] | None = None,
-        cwd: str | None = None,
-        pass_fds: Sequence[int] = (),
-    ) -> None:
+
+class ProcessRunner:
+    """Starts processes, and sees that none outlives the run."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._groups: set[int] = set()
+        self._cancelled = False
+        self._watchdog = Watchdog(scratch)
+
+    def start(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: str | None = None, pass_fds: Sequence[int] = ()
+    ) -> "Child":
+        """Start a process, with no input and its two outputs merged."""
+        self.raise_if_cancelled()
         with no_forks:
-            self._process = subprocess.Popen(
+            process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -68,14 +88,57 @@ class Child:
                 pass_fds=pass_fds,
                 start_new_session=True,
             )
-            _running.add(self._process)
-        assert self._process.stdout is not None
-        self._pipe = self._process.stdout
+            self._groups.add(process.pid)
+            self._watchdog.guard(self._groups)
+        return Child(process, command, self)
+
+    def run(self, command: Sequence[str], timeout: float, env: Mapping[str, str], cwd: str | None = None) -> Result:
+        """Run a process to its end."""
+        try:
+            child = self.start(command, env, cwd)
+        except (OSError, ValueError) as error:
+            if exhaustion := as_exhaustion(error):
+                raise exhaustion from error
+            log_command(command, 0, "no start")
+            return Result("not-started", 127, f"{command[0]}: {getattr(error, 'strerror', error)}")
+        result = child.wait(timeout)
+        assert result is not None
+        return result
+
+    def kill(self, group: int) -> None:
+        """End a child and all that it forked."""
+        _kill_group(group)
+        with no_forks:
+            self._groups.discard(group)
+            self._watchdog.guard(self._groups)
+
+    def cancel(self) -> None:
+        """Kill every child, and make the threads that wait for them raise `Cancelled`. Safe in a signal handler."""
+        self._cancelled = True
+        for group in list(self._groups):
+            _kill_group(group)
+
+    def raise_if_cancelled(self) -> None:
+        """Raise `Cancelled` if the run was interrupted."""
+        if self._cancelled:
+            raise Cancelled
+
+    def close(self) -> None:
+        """Kill what still runs."""
+        for group in list(self._groups):
+            _kill_group(group)
+        self._watchdog.dismiss()
+
+
+class Child:
+    """A running process, its merged output, and everything that it forks."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", command: Sequence[str], runner: ProcessRunner) -> None:
+        assert process.stdout is not None
+        self._process, self._pipe, self._command, self._runner = process, process.stdout, command, runner
+        self._started = time.monotonic()
         self._head = self._tail = b""
         self._printed = 0
-        if _cancelled.is_set():
-            self.stop()
-            raise Cancelled
 
     def wait(self, timeout: float, until_readable: int | None = None) -> Result | None:
         """Wait for the end of the process, or return None as soon as `until_readable` has data."""
@@ -94,7 +157,7 @@ class Child:
                     pause = 0.001
                 elif not ready:
                     pause = min(_POLL_SECONDS, pause * 2)
-                raise_if_cancelled()
+                self._runner.raise_if_cancelled()
                 if until_readable in ready:
                     return None
                 seconds = time.monotonic() - started
@@ -111,12 +174,13 @@ class Child:
 
     @property
     def output(self) -> str:
+        """The start and the end of what it has printed."""
         return (self._head + self._tail).decode("utf-8", "replace")
 
     def stop(self) -> int:
-        if self._process in _running:
-            _kill_group(self._process)
-            _running.discard(self._process)
+        """Kill it and its group, and give its exit code."""
+        if not self._pipe.closed:
+            self._runner.kill(self._process.pid)
             # A process stuck in a driver call cannot be reaped.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(5)
@@ -125,6 +189,12 @@ class Child:
                 while self._printed <= OUTPUT_LIMIT and self._read():
                     pass
             self._pipe.close()
+            how = f"exit {self._code}" if self._code >= 0 else f"signal {-self._code}"
+            log_command(self._command, time.monotonic() - self._started, how)
+        return self._code
+
+    @property
+    def _code(self) -> int:
         return -signal.SIGKILL if self._process.returncode is None else self._process.returncode
 
     def _read(self) -> bool:
@@ -137,28 +207,6 @@ class Child:
         return bool(data)
 
 
-def run(command: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, cwd: str | None = None) -> Result:
-    try:
-        child = Child(command, env, cwd)
-    except (OSError, ValueError) as error:
-        return Result("not-started", 127, f"{command[0]}: {getattr(error, 'strerror', error)}")
-    result = child.wait(timeout)
-    assert result is not None
-    return result
-
-
-def cancel_all() -> None:
-    """Kill every child, and make the threads that wait for them raise `Cancelled`."""
-    _cancelled.set()
-    for process in list(_running):
-        _kill_group(process)
-
-
-def raise_if_cancelled() -> None:
-    if _cancelled.is_set():
-        raise Cancelled
-
-
 def exec_replace(command: Sequence[str], env: Mapping[str, str]) -> NoReturn:
     """Replace this process, so that signals, the terminal and the exit code are the command's own."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -167,9 +215,10 @@ def exec_replace(command: Sequence[str], env: Mapping[str, str]) -> NoReturn:
 
 
 def cores() -> int:
+    """How many processors this process may use."""
     return len(os.sched_getaffinity(0))
 
 
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
+def _kill_group(group: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+        os.killpg(group, signal.SIGKILL)

@@ -1,76 +1,104 @@
-"""What every stage that does I/O needs: the environment, a deadline, the cache and a scratch folder."""
+"""What every stage that does I/O needs: the environment, processes, a deadline, the cache and a scratch folder."""
 
 import contextlib
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.system import process
 from gpudoctor.system.cache import Cache, default_folder
-from gpudoctor.toolchain.flags import is_plain
+from gpudoctor.system.limits import raise_if_tool_exhausted
+from gpudoctor.system.process import ProcessRunner, Result, log_command
+from gpudoctor.toolchain.quoting import is_plain
 
 Progress = Callable[[str], None]
 # Their flags are spelled out on our command lines, so that the plan's own come last.
 NVCC_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
-open_scratches: set[Path] = set()
+# What a shell searches when PATH is not set, as under `env -i` or in a Slurm prolog. nvcc and gcc have no such default.
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+# For the signal handlers, which belong to the whole process.
+open_workspaces: list["Workspace"] = []
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Workspace:
+    """The surroundings of one run. `open_workspace` makes it."""
+
     environ: Mapping[str, str]
     timeout: float
     cache: Cache
     scratch: Path
     progress: Progress
+    processes: ProcessRunner
 
     def tool_environment(self) -> dict[str, str]:
+        """The environment of the compilers and programs that gpudoctor runs for itself."""
         kept = {name: value for name, value in self.environ.items() if name not in NVCC_FLAG_VARIABLES}
         # English messages; and a killed compiler's temporary files go when the scratch folder does.
         return kept | {"LC_ALL": "C", "LANGUAGE": "C", "TMPDIR": str(self.scratch)}
 
-    def run(self, command: Sequence[str], timeout: float | None = None, cwd: str | None = None) -> process.Result:
-        return process.run(command, timeout or self.timeout, self.tool_environment(), cwd)
+    def run(self, command: Sequence[str], timeout: float | None = None, cwd: str | None = None) -> Result:
+        """Run a tool. If it fails for want of processes or memory, raise ExhaustedError and do not blame it."""
+        result = self.processes.run(command, timeout or self.timeout, self.tool_environment(), cwd)
+        if result.ended == "exited" and not result.ok:
+            raise_if_tool_exhausted(os.path.basename(command[0]), result.output, crashed=not 0 < result.code < 127)
+        return result
 
-    def run_cached(self, command: Sequence[str], identity: object, timeout: float | None = None) -> process.Result:
+    def run_cached(self, command: Sequence[str], identity: object, timeout: float | None = None) -> Result:
         """Run a question whose answer depends only on the tool's `identity`. With None, nothing is remembered."""
-        key = ["answer", command, identity]
+        key, started = ["answer", command, identity], time.monotonic()
         if identity and (entry := self.cache.get(key)):
-            return process.Result("exited", 0, entry.value)
+            log_command(command, time.monotonic() - started, "cached")
+            return Result("exited", 0, entry.value)
         result = self.run(command, timeout)
         if identity and result.ok:
             self.cache.put(key, result.output, (), 0)
         return result
 
     def which(self, name: str, path: str | None = None) -> str | None:
-        found = shutil.which(os.path.expanduser(name), path=path or self.environ.get("PATH", os.defpath))
+        """The absolute path of a program."""
+        found = shutil.which(os.path.expanduser(name), path=path or self.environ["PATH"])
         return os.path.abspath(found) if found else None
 
     def new_folder(self) -> Path:
+        """An empty folder in the scratch space."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
+
+
+def with_path(environ: Mapping[str, str]) -> dict[str, str]:
+    """The environment, with a PATH if it has none."""
+    return {**environ, "PATH": environ.get("PATH") or DEFAULT_PATH}
 
 
 @contextlib.contextmanager
 def open_workspace(
     environ: Mapping[str, str], timeout: float, use_cache: bool, progress: Progress = lambda _: None
 ) -> Iterator[Workspace]:
-    scratch = _make_scratch(environ)
-    open_scratches.add(scratch)
-    try:
-        yield Workspace(environ, timeout, Cache(default_folder(environ) if use_cache else None), scratch, progress)
-    finally:
-        remove_scratch(scratch)
-        process.raise_if_cancelled()
+    """A workspace whose processes and files are gone afterwards."""
+    cache = Cache(default_folder(environ) if use_cache else None)
+    with contextlib.ExitStack() as cleanup:
+        scratch = _make_scratch(environ)
+        cleanup.callback(_remove, scratch)
+        processes = ProcessRunner(scratch)
+        cleanup.callback(processes.close)
+        workspace = Workspace(with_path(environ), timeout, cache, scratch, progress, processes)
+        open_workspaces.append(workspace)
+        try:
+            yield workspace
+        finally:
+            cleanup.close()
+            open_workspaces.remove(workspace)
+            processes.raise_if_cancelled()
 
 
-def remove_scratch(scratch: Path) -> None:
+def _remove(scratch: Path) -> None:
     # Twice, since a compiler that was just killed may have made one more file.
     for _ in range(2):
         shutil.rmtree(scratch, ignore_errors=True)
-    open_scratches.discard(scratch)
 
 
 def _make_scratch(environ: Mapping[str, str]) -> Path:

@@ -29,6 +29,8 @@ _TORCH_NAMES = {
 
 
 class Arch(NamedTuple):
+    """An architecture, such as 90a, and the kinds of code that are built for it."""
+
     number: int
     variant: str = ""
     machine_code: bool = True
@@ -36,22 +38,23 @@ class Arch(NamedTuple):
 
     @property
     def name(self) -> str:
+        """As it stands after `sm_`."""
         return f"{self.number}{self.variant}"
 
     @property
     def cmake(self) -> str:
-        return self.name + ("" if self.machine_code and self.ptx else "-real" if self.machine_code else "-virtual")
+        """CMake's spelling, which is also the one in reports."""
+        if self.machine_code and self.ptx:
+            return self.name
+        return f"{self.name}-real" if self.machine_code else f"{self.name}-virtual"
 
     @property
     def torch(self) -> str:
+        """The spelling for TORCH_CUDA_ARCH_LIST."""
         return f"{dotted(self.number)}{self.variant}{'+PTX' if self.ptx else ''}"
 
-    @property
-    def gencode(self) -> tuple[str, ...]:
-        targets = ["sm"] * self.machine_code + ["compute"] * self.ptx
-        return tuple(f"-gencode=arch=compute_{self.name},code={target}_{self.name}" for target in targets)
-
     def runs_natively_on(self, gpu: int) -> bool:
+        """Whether the GPU can run this architecture's machine code."""
         return self.machine_code and self._reaches(gpu) and gpu // 10 == self.number // 10
 
     def compiles_for(self, gpu: int) -> bool:
@@ -64,7 +67,13 @@ class Arch(NamedTuple):
         return gpu >= self.number and (self.variant != "f" or gpu // 10 == self.number // 10)
 
 
+def covers(archs: Iterable[Arch], gpu: int) -> bool:
+    """Whether a GPU of this compute capability can run any of the code."""
+    return any(arch.runs_natively_on(gpu) or arch.compiles_for(gpu) for arch in archs)
+
+
 def dotted(number: int) -> str:
+    """86 as 8.6."""
     return f"{number // 10}.{number % 10}"
 
 
@@ -81,10 +90,12 @@ def parse_arch(text: str) -> Arch:
 
 
 def parse_capability(text: str) -> int:
+    """A compute capability in any spelling, as a number such as 86."""
     return parse_arch(text).number
 
 
 def merge(archs: Iterable[Arch]) -> tuple[Arch, ...]:
+    """One entry for each architecture, in order."""
     merged: dict[str, Arch] = {}
     for arch in archs:
         seen = merged.get(arch.name, arch)

@@ -11,10 +11,12 @@ _VERSION = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9}){0,3}")
 
 
 def is_version(text: str) -> bool:
+    """Whether the text is up to four numbers with dots between them."""
     return _VERSION.fullmatch(text) is not None
 
 
 def parse_version(text: str) -> str:
+    """A version as a user typed it. Anything else raises UsageError."""
     version = text.strip().lower().removeprefix("v")
     if not is_version(version):
         raise UsageError(f"'{text}' is not a version such as 12.4")
@@ -22,6 +24,7 @@ def parse_version(text: str) -> str:
 
 
 def numbers(version: str) -> tuple[int, ...]:
+    """Its numbers, for comparing."""
     return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version))
 
 
@@ -32,15 +35,18 @@ def release(version: str) -> tuple[int, int]:
 
 
 def major(version: str) -> int:
+    """Its first number; 0 for an unknown version."""
     return release(version)[0]
 
 
 def short(version: str) -> str:
+    """Such as 12.4, for 12.4.131."""
     return "{}.{}".format(*release(version))
 
 
 @functools.lru_cache(256)
 def parse_range(text: str) -> SpecifierSet:
+    """A range such as `>=12.2,<12.3`. Anything else raises UsageError."""
     try:
         return SpecifierSet(text)
     except InvalidSpecifier as error:
@@ -49,4 +55,5 @@ def parse_range(text: str) -> SpecifierSet:
 
 @functools.lru_cache(256)
 def within(version: str, version_range: str) -> bool:
+    """Whether a version is known, and in the range."""
     return is_version(version) and parse_range(version_range).contains(version)

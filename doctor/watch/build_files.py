@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gpudoctor.model.text import read_if_present
+from gpudoctor.system.files import read_if_present
 
 OPTIMISED_TYPES = ("release", "relwithdebinfo", "minsizerel")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
@@ -37,6 +37,7 @@ def command_words(command: Sequence[str]) -> Iterator[str]:
 
 
 def command_settings(words: Sequence[str], cwd: Path) -> Iterator[tuple[str, str]]:
+    """The variables and options that the words set."""
     for previous, word in zip(["", *words], words, strict=False):
         if previous == "--config":
             yield "--config", word
@@ -62,6 +63,7 @@ def named_folders(words: Sequence[str], cwd: Path) -> set[Path]:
 
 
 def cmake_cache(folder: Path) -> dict[str, str]:
+    """CMake's own entries in a build folder's cache."""
     return dict(re.findall(r"(?m)^(CMAKE_\w+):\w+=(.*)$", read_if_present(folder / "CMakeCache.txt")))
 
 

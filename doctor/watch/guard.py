@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.results import Plan
-from gpudoctor.model.text import read_if_present
+from gpudoctor.system.files import read_if_present
 from gpudoctor.toolchain import archs
-from gpudoctor.toolchain.flags import OPTIMISED
+from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.watch import build_files
 from gpudoctor.watch.build_files import OPTIMISED_TYPES, cmake_cache, pinned_build_type
 
@@ -21,6 +21,8 @@ _FLAG_VARIABLE = re.compile(r"CMAKE_(CXX|CUDA)_FLAGS\w*|(?!LD)\w*FLAGS|OPT\w*")
 
 
 class Conflict(NamedTuple):
+    """A way in which a command would not obey the plan."""
+
     problem: str
     advice: str
     # False where it is not certain that the command is affected.
@@ -28,6 +30,7 @@ class Conflict(NamedTuple):
 
 
 def conflicts(plan: Plan, command: Sequence[str], cwd: Path) -> list[Conflict]:
+    """What can be seen before the command runs."""
     words = list(build_files.command_words(command))
     programs = [os.path.basename(word) for word in words if "=" not in word]
     settings = dict(build_files.command_settings(words, cwd))
@@ -67,7 +70,7 @@ def _in_settings(plan: Plan, settings: Mapping[str, str]) -> Iterator[Conflict]:
 
 
 def _in_compiler_call(plan: Plan, words: Sequence[str], programs: Sequence[str]) -> Iterator[Conflict]:
-    level = next(filter(OPTIMISED.fullmatch, words), None)
+    level = next(filter(_optimises, words), None)
     host_compiles = any(_COMPILER.fullmatch(name) or "CXX" in name for name in programs)
     passes_cures_on = "nvcc" in programs or any("CXXFLAGS" in word for word in words)
     if level and plan.build_type == "Debug" and (host_compiles or "nvcc" in programs):
@@ -153,5 +156,4 @@ def _lacks_cures(plan: Plan, text: str) -> bool:
 
 
 def _optimises(flags: str) -> bool:
-    levels = [word for word in flags.split() if word.startswith("-O")]
-    return bool(levels and OPTIMISED.fullmatch(levels[-1]))
+    return CompilerCall.of_flags("gcc", flags.split()).level in ("-O1", "-O2", "-O3", "-Os", "-Oz", "-Ofast")

@@ -8,11 +8,14 @@ from collections.abc import Mapping
 
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.results import Plan
-from gpudoctor.plan.configure import LEVELS, OWN_OPTIONS, nvcc_level
-from gpudoctor.probe.host import DEFAULT
-from gpudoctor.toolchain import flags
+from gpudoctor.plan.configure import LEVELS, OWN_OPTIONS, nvcc_call, nvcc_level
+from gpudoctor.system.workspace import with_path
+from gpudoctor.toolchain import gencode
 from gpudoctor.toolchain.archs import parse_arch
-from gpudoctor.toolchain.flags import Flags, is_plain
+from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
+from gpudoctor.toolchain.call import CompilerCall, family_of
+from gpudoctor.toolchain.quoting import is_plain, split
+from gpudoctor.toolchain.standards import Standard
 
 # What the plan replaced. Without it, a later check would take the plan's own -O0 for the user's.
 APPLIED = "GPUDOCTOR_APPLIED"
@@ -44,18 +47,20 @@ def plan_variables(plan: Plan, facts: Facts, environ: Mapping[str, str]) -> dict
 
 def must_hold(plan: Plan) -> Flags:
     """The host flags that have to come after the build's own."""
-    return (*plan.host_cures, *["-O0"] * (plan.build_type == "Debug"))
+    return (*plan.host_cures, "-O0") if plan.build_type == "Debug" else plan.host_cures
 
 
 def cuda_flags_variable(plan: Plan, facts: Facts) -> Flags:
     """CUDAFLAGS: CMake adds the architectures itself, and nvcc reads its own two variables."""
-    own = flags.without(facts.request.cudaflags + facts.request.flags, OWN_OPTIONS)
-    return flags.append_once(own, (*_additions(plan), *nvcc_level(plan.build_type, plan.device_debug, own)))
+    request = facts.request
+    given = (*request.nvcc_arguments, *request.cudaflags, *request.flags)
+    own = CompilerCall.of_flags("nvcc", given, request.response_files.get).without(*OWN_OPTIONS)
+    return own.ending_with((*_additions(plan), *nvcc_level(plan.build_type, plan.device_debug, own))).flags
 
 
 def _additions(plan: Plan) -> Flags:
-    std = () if plan.std is None else (f"-std=c++{plan.std:02}",)
-    return (*std, *plan.nvcc_cures, *flags.behind_xcompiler(plan.host_cures))
+    std = () if plan.std is None else (Standard(plan.std).nvcc_flag,)
+    return (*std, *plan.nvcc_cures, *behind_xcompiler(plan.host_cures))
 
 
 def _applied(environ: Mapping[str, str]) -> dict[str, tuple[str | None, str]]:
@@ -71,8 +76,8 @@ def _applied(environ: Mapping[str, str]) -> dict[str, tuple[str | None, str]]:
 
 
 def _tools(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str]:
-    variables = {}
-    path = before.get("PATH", os.defpath)
+    variables = {} if before.get("PATH") else {"PATH": with_path(before)["PATH"]}
+    path = with_path(before)["PATH"]
 
     def reach(program: str) -> None:
         nonlocal path
@@ -90,7 +95,7 @@ def _tools(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str
                 variables["CUDA_PATH"] = facts.toolkit.root
     if plan.host_compiler:
         variables["CUDAHOSTCXX"] = variables["NVCC_CCBIN"] = plan.host_compiler
-    if any(selector.name == "CXX" and selector.version == facts.host.name for selector in facts.host.selectors):
+    if facts.host.is_chosen_by("CXX"):
         variables["CXX"] = before["CXX"]  # the same compiler, perhaps behind ccache
     elif plan.cxx and is_plain(plan.cxx):
         variables["CXX"] = plan.cxx
@@ -107,19 +112,19 @@ def _tools(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str
 def _flags(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str]:
     request = facts.request
     # Only NVCC_APPEND_FLAGS reaches every nvcc call, but it has no quoting.
-    extra = [*flags.without(request.flags, OWN_OPTIONS), *_additions(plan)]
+    extra = [*CompilerCall.of_flags("nvcc", request.flags).without(*OWN_OPTIONS).flags, *_additions(plan)]
     if plan.archs_chosen:
-        extra += flags.flatten(parse_arch(name).gencode for name in plan.archs)
-    if plan.host_compiler and facts.host.found_by != DEFAULT:
+        extra += words_of(o for o in nvcc_call(plan, facts).options if o.name in gencode.TARGET_OPTIONS)
+    if plan.host_compiler and facts.host.origin != "default":
         extra += ["-ccbin", plan.host_compiler]
     if plan.build_type == "Debug":
-        extra += nvcc_level("Debug", plan.device_debug)
-    plain = flags.flatten(option for option in flags.options(extra) if all(map(is_plain, option)))
-    kept = flags.without(before.get("NVCC_APPEND_FLAGS", "").split(), flags.CCBIN)
+        extra += nvcc_level("Debug", plan.device_debug, CompilerCall("nvcc"))
+    plain = words_of(o for o in CompilerCall.of_flags("nvcc", extra).options if all(map(is_plain, o.words)))
+    kept = CompilerCall.of_flags("nvcc", before.get("NVCC_APPEND_FLAGS", "").split()).without("-ccbin")
     variables = {
         "CXXFLAGS": shlex.join(plan.cxx_flags),
         "CUDAFLAGS": shlex.join(cuda_flags_variable(plan, facts)),
-        "NVCC_APPEND_FLAGS": " ".join(flags.append_once(kept, plain)),
+        "NVCC_APPEND_FLAGS": " ".join(kept.ending_with(plain).flags),
     }
     return variables | holding_variables(must_hold(plan), before) if must_hold(plan) else variables
 
@@ -134,7 +139,7 @@ def holding_variables(host_flags: Flags, before: Mapping[str, str]) -> dict[str,
     rule = f"--eval=%:\\ private\\ CXXFLAGS+={appended}"
     variables = {"MAKEFLAGS": f"{make_options} {rule}{separator}{overrides}".strip()}
     # setuptools compiles C++ with CFLAGS. gcc's cures mean nothing to clang.
-    if "clang" not in before.get("CC", ""):
-        own = flags.split(before.get("CFLAGS", ""), "CFLAGS")
-        variables["CFLAGS"] = shlex.join(flags.append_once(own, [f for f in plain if f not in LEVELS["Release"]]))
+    if "clang" not in map(family_of, before.get("CC", "").split()):
+        own = CompilerCall.of_flags("gcc", split(before.get("CFLAGS", ""), "CFLAGS"))
+        variables["CFLAGS"] = str(own.ending_with([flag for flag in plain if flag not in LEVELS["Release"]]))
     return variables

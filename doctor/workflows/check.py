@@ -3,30 +3,34 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpudoctor.model.facts import Facts
-from gpudoctor.model.options import Options, make_request
+from gpudoctor.model.facts import Facts, Request
+from gpudoctor.model.options import Options
 from gpudoctor.model.results import Report
+from gpudoctor.model.rule import RuleBook
 from gpudoctor.probe.machine import probe_machine
+from gpudoctor.probe.request import with_options
 from gpudoctor.rules import assume
-from gpudoctor.rules.book import RuleBook
 from gpudoctor.rules.evaluate import evaluate_rules
 from gpudoctor.rules.remedies import is_verified, with_attempt
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain import flags
+from gpudoctor.toolchain.requested import host_flags
 from gpudoctor.workflows.judge import judge
 from gpudoctor.workflows.remedies import try_remedies
 from gpudoctor.workflows.trials import run_trials
 
 
 def probe(options: Options, book: RuleBook, workspace: Workspace) -> Facts:
+    """The facts that need no trial, with the assumptions in place."""
     workspace.progress("Probing the toolchain")
     facts = assume.apply(probe_machine(options, workspace), options.assume, book)
-    given = (*facts.request.cxxflags, *flags.host_part(facts.request.nvcc_flags))
     known = {flag for rule in book.rules.values() for cure in rule.cure for flag in cure.host_flags}
-    return replace(facts, request=replace(facts.request, cures=tuple(dict.fromkeys(f for f in given if f in known))))
+    cures = dict.fromkeys(flag for flag in host_flags(facts.request).flags if flag in known)
+    return replace(facts, request=replace(facts.request, cures=tuple(cures)))
 
 
 def examine(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Report:
+    """Run the trials, try remedies for what fails, and judge."""
+
     def try_everything(facts: Facts) -> Facts:
         facts = replace(facts, trials=run_trials(list(book.trials.values()), facts, options, book, workspace))
         return replace(facts, attempts=try_remedies(facts, options, book, workspace))
@@ -36,14 +40,14 @@ def examine(facts: Facts, options: Options, book: RuleBook, workspace: Workspace
 
 def rejudge(saved: Facts, options: Options, book: RuleBook) -> Report:
     """Judge saved facts, running nothing. What was tried under other settings no longer counts."""
-    asked, request = make_request(options, {}), saved.request
-    if options.arch:
-        request = replace(request, archs=asked.archs, archs_from=asked.archs_from)
-    if options.std:
-        request = replace(request, std=asked.std)
+    asked, request = with_options(Request(), options, {}), saved.request
+    if asked.archs:
+        request = replace(request, archs=asked.archs, archs_from=asked.archs_from, archs_chosen=True)
+    if asked.std is not None:
+        request = replace(request, std=asked.std, gnu_dialect=asked.gnu_dialect)
     if options.flags:
-        request = replace(request, flags=asked.flags)
-    if replace(request, archs_from="") != replace(saved.request, archs_from=""):
+        request = replace(request, flags=asked.flags, response_files=request.response_files | asked.response_files)
+    if (request.archs, request.std, request.flags) != (saved.request.archs, saved.request.std, saved.request.flags):
         same_on_host = (request.std, request.flags) == (saved.request.std, saved.request.flags)
         on_host = {name for name, trial in book.trials.items() if same_on_host and not trial.uses_nvcc}
         saved = replace(saved, request=request, trials=tuple(o for o in saved.trials if o.trial in on_host))

@@ -2,41 +2,37 @@
 
 import os
 import shlex
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpudoctor.model.errors import UsageError
-from gpudoctor.model.options import DEFAULT_TIMEOUT, BuildChoice, FailOn, Options, Policy, SourcedValue
+from gpudoctor.model.errors import UsageError, unknown
+from gpudoctor.model.options import SETTING_TYPES, SETTINGS, Options, SourcedValue
 from gpudoctor.model.records import from_data, key_name
-from gpudoctor.model.text import read_if_present
-from gpudoctor.rules.book import Rule, RuleBook, Trial, bundled, read_toml
+from gpudoctor.model.release import CONFIG_SCHEMA
+from gpudoctor.model.rule import Rule, RuleBook, Trial
+from gpudoctor.probe.components import component_names
+from gpudoctor.rules.book import bundled, extended
+from gpudoctor.system.files import read_if_present, read_toml
 
-SCHEMA = 1
+# Tells the user of something that they wrote, and that is not used.
+Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True, slots=True)
 class Waiver:
+    """A rule that the project ignores, and why."""
+
     id: str
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
-class Config:
-    schema: int = SCHEMA
-    build_type: BuildChoice = "auto"
-    policy: Policy = "evidence"
-    nvcc: str | None = None
-    host_compiler: str | None = None
-    python: str | None = None
-    arch: str | None = None
-    std: str | None = None
-    flags: str | None = None
-    fix: bool = False
-    fail_on: FailOn = "error"
-    require_gpu: bool = False
-    timeout: float = DEFAULT_TIMEOUT
-    no_cache: bool = False
+class ProjectRules:
+    """The keys of a config besides the settings of `Options`."""
+
+    schema: int = CONFIG_SCHEMA
     ignore: tuple[str, ...] = ()
     enforce: tuple[str, ...] = ()
     waiver: tuple[Waiver, ...] = ()
@@ -44,86 +40,120 @@ class Config:
     trial: tuple[Trial, ...] = ()
 
 
-def load_project(named: Path | None = None) -> tuple[Options, RuleBook]:
-    """The defaults and rules that apply in the working folder."""
-    path = named or _find()
+KEYS = (*SETTINGS, *ProjectRules.__annotations__)
+
+
+def load_project(named: Path | None, notify: Notify) -> tuple[Options, RuleBook]:
+    """The defaults and rules that apply in the working folder, or those of a named file."""
+    path = named or _find(notify)
     if path is None:
         return Options(), bundled()
-    data = read_toml(path)
-    tools = data.get("tool")
-    if isinstance(tools, dict) and "gpudoctor" in tools:
-        data = tools["gpudoctor"]
-    elif path.name == "pyproject.toml":
-        data = {}
+    document = read_toml(path)
+    table = _our_table(document)
+    if table is None and path.name == "pyproject.toml":
+        notify(f"{path} has no [tool.gpudoctor] table, so nothing in it is used")
+        table = {}
+    elif table is not None and (outside := [key for key in document if key_name(key) in KEYS]):
+        notify(f"{path}: '{outside[0]}' stands outside [tool.gpudoctor], and is not used")
     try:
-        config = from_data(Config, _as_text(data), "config")
-        book = bundled().extended(config.rule, config.trial, path.absolute().parent)
-        return _options(config, book, path), book
+        return _read(document if table is None else table, path)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
 
-def _find() -> Path | None:
+def _find(notify: Notify) -> Path | None:
     try:
         start = Path.cwd()
     except FileNotFoundError:
         raise UsageError("the working folder no longer exists") from None
     for folder in (start, *start.parents):
-        # A config names programs to run, so one in a shared parent such as /tmp is not the project's.
-        if folder != start and folder.stat().st_mode & 0o002:
-            break
-        if os.path.lexists(folder / "gpudoctor.toml"):
-            return folder / "gpudoctor.toml"
-        if "tool.gpudoctor" in read_if_present(folder / "pyproject.toml").replace("\0", ""):
-            return folder / "pyproject.toml"
-        if os.path.exists(folder / ".git"):
-            break
+        found = [folder / "gpudoctor.toml"] if os.path.lexists(folder / "gpudoctor.toml") else []
+        if _has_our_table(folder / "pyproject.toml"):
+            found.append(folder / "pyproject.toml")
+        # A config names programs to run, and anyone can put one in a shared parent such as /tmp.
+        if found and folder != start and not _owners(found[0]) <= {0, os.geteuid(), start.stat().st_uid}:
+            notify(f"{found[0]} belongs to another user, so it is not read; if you trust it, name it with --config")
+            return None
+        if len(found) > 1:
+            notify(f"{found[0]} is used, and [tool.gpudoctor] in the pyproject.toml beside it is not")
+        if found or os.path.exists(folder / ".git"):
+            return found[0] if found else None
     return None
 
 
-def _as_text(data: Any) -> Any:
-    """People write `arch = [80, 8.6]`, `std = 17` and `flags = ["-a", "-b"]` as readily as strings."""
-    if not isinstance(data, dict):
-        return data
-    converted = dict(data)
-    for key, value in data.items():
-        name, items = key_name(key), value if isinstance(value, list) else [value]
-        if name == "schema" and value != SCHEMA:
-            raise UsageError(f"schema {value!r} is not one that this release reads ({SCHEMA}); upgrade gpudoctor")
-        if name in ("arch", "std") and all(type(item) in (str, int, float) for item in items):
-            converted[key] = " ".join(map(str, items))
-        elif name == "flags" and isinstance(value, list) and all(isinstance(item, str) for item in items):
-            converted[key] = shlex.join(items)
-    return converted
+def _owners(path: Path) -> set[int]:
+    """Of a file, and of the link that leads to it."""
+    return {path.lstat().st_uid, path.stat().st_uid} if path.exists() else {path.lstat().st_uid}
 
 
-def _options(config: Config, book: RuleBook, path: Path) -> Options:
-    def setting(value: str | None) -> SourcedValue | None:
-        return None if value is None else SourcedValue(value, path.name)
+def _has_our_table(pyproject: Path) -> bool:
+    if not os.path.isfile(pyproject):
+        return False
+    try:
+        return _our_table(read_toml(pyproject)) is not None
+    except UsageError:
+        # If it is meant for us, reading it again reports what is wrong with it.
+        lines = read_if_present(pyproject).replace("\0", "").lower().splitlines()
+        return any("gpudoctor" in line.partition("=")[0] and not line.lstrip().startswith(("#", '"')) for line in lines)
 
-    def tool(value: str | None) -> SourcedValue | None:
-        if value and "/" in value:
-            value = str(path.absolute().parent / os.path.expanduser(value))
-        return setting(value)
 
-    for waiver in config.waiver:
+def _our_table(document: dict[str, Any]) -> Any:
+    tools = document.get("tool")
+    if not isinstance(tools, dict):
+        return None
+    return next((table for name, table in tools.items() if key_name(name) == "gpudoctor"), None)
+
+
+def _read(table: Any, path: Path) -> tuple[Options, RuleBook]:
+    if not isinstance(table, dict):
+        raise UsageError("config must be a table of keys and values")
+    for key, value in table.items():
+        if key_name(key) == "schema" and value != CONFIG_SCHEMA:
+            raise UsageError(
+                f"schema {value!r} is not one that this release reads ({CONFIG_SCHEMA}); upgrade gpudoctor"
+            )
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key_name(key)
+        if name not in KEYS:
+            raise UsageError(f"config: {unknown('key', key, (known.replace('_', '-') for known in KEYS))}")
+        if name in settings:
+            raise UsageError(f"config: '{key}' is given twice")
+        if name in SETTINGS:
+            settings[name] = _setting(name, value, f"config.{key}", path)
+    project = from_data(ProjectRules, {k: v for k, v in table.items() if key_name(k) not in SETTINGS}, "config")
+    book = extended(project.rule, project.trial, path.absolute().parent, component_names())
+    return Options(**settings, waivers=_waivers(project, book, path), enforce=_enforced(project, book)), book
+
+
+def _setting(name: str, value: Any, where: str, path: Path) -> Any:
+    kind = SETTINGS[name].kind
+    if kind in ("choice", "switch", "number"):
+        return from_data(SETTING_TYPES[name], value, where)
+    # People write `arch = [80, 8.6]`, `std = 17` and `flags = ["-a", "-b"]` as readily as strings.
+    items = value if isinstance(value, list) else [value]
+    if kind in ("list", "text") and all(type(item) in (str, int, float) for item in items):
+        value = " ".join(map(str, items))
+    elif kind == "flags" and isinstance(value, list) and all(isinstance(item, str) for item in items):
+        value = shlex.join(items)
+    text = from_data(str, value, where)
+    if kind == "tool" and "/" in text:
+        text = str(path.absolute().parent / os.path.expanduser(text))
+    return SourcedValue(text, path.name)
+
+
+def _waivers(project: ProjectRules, book: RuleBook, path: Path) -> dict[str, str]:
+    waivers = {book.rule(rule_id).id: f"ignored in {path.name}" for rule_id in project.ignore}
+    for waiver in project.waiver:
         if not waiver.reason.strip():
             raise UsageError(f"the waiver for '{waiver.id}' needs a reason")
-    waivers = {book.rule(rule_id).id: f"ignored in {path.name}" for rule_id in config.ignore}
-    waivers |= {book.rule(waiver.id).id: waiver.reason for waiver in config.waiver}
-    enforced = [book.rule(rule_id) for rule_id in config.enforce]
-    for rule in enforced:
+        waivers[book.rule(waiver.id).id] = waiver.reason
+    return waivers
+
+
+def _enforced(project: ProjectRules, book: RuleBook) -> tuple[str, ...]:
+    rules = [book.rule(rule_id) for rule_id in project.enforce]
+    for rule in rules:
         if not (rule.exposure or rule.forbids_release):
             raise UsageError(f"'{rule.id}' is not an optimiser exposure, so there is nothing to enforce")
-    plain = ("build_type", "policy", "fix", "fail_on", "require_gpu", "timeout", "no_cache")
-    return replace(
-        Options(**{name: getattr(config, name) for name in plain}),
-        nvcc=tool(config.nvcc),
-        host_compiler=tool(config.host_compiler),
-        python=tool(config.python),
-        arch=setting(config.arch),
-        std=setting(config.std),
-        flags=setting(config.flags),
-        waivers=waivers,
-        enforce=tuple(rule.id for rule in enforced),
-    )
+    return tuple(rule.id for rule in rules)

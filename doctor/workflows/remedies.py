@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from gpudoctor.model.facts import Attempt, Facts, Host
 from gpudoctor.model.options import Options
+from gpudoctor.model.rule import Rule, RuleBook
 from gpudoctor.probe.host import other_compilers
-from gpudoctor.rules.book import Rule, RuleBook
 from gpudoctor.rules.conditions import fill
 from gpudoctor.rules.evaluate import evaluate_rules
 from gpudoctor.rules.remedies import describe_attempt, is_verified, with_attempt
@@ -33,7 +33,7 @@ def try_remedies(facts: Facts, options: Options, book: RuleBook, workspace: Work
             workspace.progress(f"Trying a remedy: {describe_attempt(candidate)}")
             failed = fired[candidate.rule].trials
             # A cure for one header can break another, so all nvcc trials are rerun if one failed.
-            through_nvcc = any(book.trials[name].uses_nvcc for name in failed)
+            through_nvcc = any(trial.uses_nvcc for trial in book.trials.values() if trial.id in failed)
             trials = [
                 t for t in book.trials.values() if every_trial or t.id in failed or (through_nvcc and t.uses_nvcc)
             ]
@@ -43,11 +43,11 @@ def try_remedies(facts: Facts, options: Options, book: RuleBook, workspace: Work
                 return
 
     attempts: list[Attempt] = []
-    for name, hit in fired.items():
+    for name, match in fired.items():
         rule = book.rules[name]
-        if name in options.waivers or hit.severity == "info":
+        if name in options.waivers or match.severity == "info":
             continue
-        cures = list(tried(list(_cures(rule, facts)))) if hit.trials else []
+        cures = list(tried(list(_cures(rule, facts)))) if match.trials else []
         attempts += cures
         # Another compiler is proven only if it meets the real nvcc.
         if rule.other_compiler and (facts.toolkit.state == "ok" or options.cpu_only) and "glibc" not in facts.assumed:
@@ -60,8 +60,8 @@ def try_remedies(facts: Facts, options: Options, book: RuleBook, workspace: Work
 
 
 def _cures(rule: Rule, facts: Facts) -> Iterator[Attempt]:
-    view = fact_values(facts)
+    values = fact_values(facts)
     for cure in rule.cure:
-        nvcc_flags = [fill(flag, view) for flag in cure.nvcc_flags]
+        nvcc_flags = [fill(flag, values) for flag in cure.nvcc_flags]
         if None not in nvcc_flags:
             yield Attempt(rule.id, cure.host_flags, tuple(filter(None, nvcc_flags)))

@@ -7,9 +7,10 @@ from dataclasses import replace
 from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Plan
+from gpudoctor.model.rule import RuleBook, Trial
 from gpudoctor.plan.configure import configure
-from gpudoctor.rules.assume import can_try
-from gpudoctor.rules.book import RuleBook, Trial
+from gpudoctor.rules.conditions import applies
+from gpudoctor.rules.values import fact_values
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.trials.run import run_trial
@@ -19,28 +20,32 @@ from gpudoctor.workflows.judge import judge
 def run_trials(
     trials: Sequence[Trial], facts: Facts, options: Options, book: RuleBook, workspace: Workspace
 ) -> tuple[Outcome, ...]:
-    """Optimiser trials decide the build type, so a kernel's launch waits for them. The rest need not."""
-    trials = [trial for trial in trials if can_try(trial.uses_nvcc, facts)]
+    """Run those that apply. Optimiser trials decide the build type, so a kernel's launch waits for them."""
+    values = fact_values(facts)
+    trials = [trial for trial in trials if facts.can_try(uses_nvcc=trial.uses_nvcc) and applies(trial, values)]
     deciding = [trial for trial in trials if trial in book.optimiser_trials()]
     launching = [trial for trial in trials if trial.action == "launch" and trial not in deciding]
+    others = [trial for trial in trials if trial not in deciding and trial not in launching]
     asked_for = configure(facts, "Debug" if options.build_type == "debug" else "Release")
 
     def once(trial: Trial, plan: Plan) -> list[Outcome]:
         workspace.progress(f"Trying {trial.id}")
-        return [run_trial(trial, plan, facts, workspace)]
+        return run_trial(trial, plan, facts, workspace)
 
     def both_ways(trial: Trial) -> list[Outcome]:
         outcomes = once(trial, configure(facts, "Release"))
-        on_device = any(rule.trial == trial.id and rule.side == "device" for rule in book.rules.values())
-        return outcomes + (once(trial, configure(facts, "Debug", device_debug=on_device)) if outcomes[0].failed else [])
+        if any(outcome.failed for outcome in outcomes):
+            on_device = any(rule.trial == trial.id and rule.side == "device" for rule in book.rules.values())
+            outcomes += once(trial, configure(facts, "Debug", device_debug=on_device))
+        return outcomes
 
     with ThreadPoolExecutor(max(3, min(8, cores()))) as pool:
-        running = {trial: pool.submit(both_ways, trial) for trial in deciding}
-        running |= {t: pool.submit(once, t, asked_for) for t in trials if t not in deciding and t not in launching}
+        running = {trial.id: pool.submit(both_ways, trial) for trial in deciding}
+        running |= {trial.id: pool.submit(once, trial, asked_for) for trial in others}
         if launching:
-            decided = [outcome for trial in deciding for outcome in running[trial].result()]
+            decided = [outcome for trial in deciding for outcome in running[trial.id].result()]
             # The build's own trial counts as passed for now, so that no rule predicts its result from versions.
             pending = [Outcome(trial.id, "Release", "built") for trial in launching]
             plan = judge(replace(facts, trials=(*decided, *pending)), options, book).plan or asked_for
-            running |= {trial: pool.submit(once, trial, plan) for trial in launching}
-        return tuple(outcome for trial in trials for outcome in running[trial].result())
+            running |= {trial.id: pool.submit(once, trial, plan) for trial in launching}
+        return tuple(outcome for trial in trials for outcome in running[trial.id].result())

@@ -11,11 +11,14 @@ _OPTIMISED_LEVELS = {"RELEASE": "-O3", "RELWITHDEBINFO": "-O2 -g", "MINSIZEREL":
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:
+    """A script that sets the cache, or stops CMake."""
     plan = report.plan
     if variables is None or plan is None:
         return 'message(FATAL_ERROR "gpudoctor: no usable plan; run gpudoctor check")'
     # The environment does not last until the build, so the library folder becomes a flag.
-    cuda_flags = (*cuda_flags_variable(plan, report.facts), *[f"-L{plan.library_path}"] * bool(plan.library_path))
+    cuda_flags = cuda_flags_variable(plan, report.facts)
+    if plan.library_path:
+        cuda_flags += (f"-L{plan.library_path}",)
     entries = {
         "CMAKE_BUILD_TYPE": plan.build_type,
         "CMAKE_CUDA_COMPILER": plan.nvcc,

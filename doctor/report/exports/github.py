@@ -7,6 +7,7 @@ from gpudoctor.model.results import Report
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:
+    """One assignment for each variable."""
     return "\n".join(_assignment(name, value) for name, value in (variables or {}).items())
 
 

@@ -8,4 +8,5 @@ from gpudoctor.report.formats.json import document
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:
+    """The report and the variables."""
     return json.dumps({**document(report), "env": variables}, indent=2)

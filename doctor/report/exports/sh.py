@@ -7,6 +7,7 @@ from gpudoctor.model.results import Report
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:
+    """One `export` for each variable, or a command that fails."""
     if variables is None:
         # eval does not see our exit code, so the text itself has to fail.
         return "echo 'gpudoctor: no usable plan; run gpudoctor check' >&2; false"

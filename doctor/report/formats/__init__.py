@@ -1,1 +1,1 @@
-"""One module per --format, with `render(result, verbose) -> str`."""
+"""One module per --format, with `render(result, verbose, stream=None) -> str`."""

@@ -1,20 +1,21 @@
 """JSON for programs. Keys are only ever added."""
 
 import json
-from typing import Any
+from typing import Any, TextIO
 
-from gpudoctor import __version__
 from gpudoctor.model.records import to_data
+from gpudoctor.model.release import REPORT_SCHEMA, VERSION
 from gpudoctor.model.results import Result
-from gpudoctor.workflows.saved import SCHEMA
 
 
 def document(result: Result) -> dict[str, Any]:
+    """The result as plain data, with its schema."""
     data = to_data(result)
     if data.get("cases", ()) is None:
         del data["cases"]
-    return {"schema": SCHEMA, "gpudoctor": __version__, **data}
+    return {"schema": REPORT_SCHEMA, "gpudoctor": VERSION, **data}
 
 
-def render(result: Result, verbose: bool) -> str:
+def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
+    """The document as text. It is always in full."""
     return json.dumps(document(result), indent=2)

@@ -4,8 +4,9 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
-from gpudoctor import __version__
+from gpudoctor.model.release import VERSION
 from gpudoctor.model.results import Reference, Report, Result
 from gpudoctor.model.text import printable
 from gpudoctor.report.blocks import Block, Entry, Line, Table
@@ -14,10 +15,11 @@ from gpudoctor.report.outline import outline
 _STATUS = {"good": "ok", "warning": "warning", "error": "error"}
 
 
-def render(result: Result, verbose: bool) -> str:
+def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
+    """The result, always in full."""
     blocks = outline(result, verbose=True)
     if isinstance(result, Report):
-        blocks.insert(0, Line(f"gpudoctor {__version__}"))
+        blocks.insert(0, Line(f"gpudoctor {VERSION}"))
         if variables := result.facts.environment:
             blocks.insert(2, Table(("Variable", "Value"), [("plain", pair) for pair in variables.items()]))
     hide = (lambda text: text) if isinstance(result, Reference) else _hide_private
@@ -26,11 +28,9 @@ def render(result: Result, verbose: bool) -> str:
 
 def _hide_private(text: str) -> str:
     home = os.path.expanduser("~").rstrip("/")
-    homes = [re.escape(home)] * (len(home) > 1) + [
-        r"(?:/var)?/home/[^/\s:;'\"]+",
-        r"/(?:mnt/\w/)?Users/[^/\s:;'\"]+",
-        "/root",
-    ]
+    homes = [r"(?:/var)?/home/[^/\s:;'\"]+", r"/(?:mnt/\w/)?Users/[^/\s:;'\"]+", "/root"]
+    if len(home) > 1:
+        homes.insert(0, re.escape(home))
     text = re.sub(rf"(?:(?<![\w.])|(?<=-[IL]))(?:{'|'.join(homes)})(?![\w.-])", "~", text)
     host = socket.gethostname()
     # A host called `cuda` or `gpu` must not take the word with it.
@@ -54,8 +54,11 @@ def _lines(block: Block, hide: Callable[[str], str]) -> Iterator[str]:
     if isinstance(block, Line):
         yield show(block.text) if block.tone in ("plain", "quiet") else f"**{show(block.text)}**"
     elif isinstance(block, Table):
-        header = ("",) * block.marked + (block.header or ("",) * len(block.rows[0][1]))
-        rows = [(_STATUS.get(tone, "-"),) * block.marked + cells for tone, cells in block.rows]
+        header = block.header or ("",) * len(block.rows[0][1])
+        rows = [cells for _, cells in block.rows]
+        if block.marked:
+            header = ("", *header)
+            rows = [(_STATUS.get(tone, "-"), *cells) for tone, cells in block.rows]
         for cells in (header, ("---",) * len(header), *rows):
             yield f"| {' | '.join(map(show, cells))} |"
     elif isinstance(block, Entry):

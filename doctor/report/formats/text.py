@@ -13,11 +13,14 @@ from gpudoctor.report.blocks import Block, Entry, Line, Table, Tone
 from gpudoctor.report.outline import outline
 
 _COLOURS = {"good": "32", "warning": "1;33", "error": "1;31", "info": "36", "quiet": "2"}
-_MARKS = {"good": ("✓", "+"), "warning": ("!", "!"), "error": ("✗", "x")}
+_MARKS = {"good": "✓", "warning": "!", "error": "✗", "quiet": " "}
+_ASCII_MARKS = _MARKS | {"good": "+", "error": "x"}
 
 
 @dataclass(frozen=True, slots=True)
 class Style:
+    """What a stream can show."""
+
     colour: bool = False
     unicode: bool = True
     # None leaves lines whole, so that logs can be searched.
@@ -25,6 +28,7 @@ class Style:
 
     @classmethod
     def of(cls, stream: TextIO) -> "Style":
+        """The style that suits a terminal, or a log."""
         terminal = stream.isatty()
         return cls(
             colour=terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb",
@@ -33,6 +37,7 @@ class Style:
         )
 
     def paint(self, text: str, tone: Tone) -> str:
+        """The text in its tone's colour."""
         return f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m" if self.colour and tone in _COLOURS else text
 
     def wrap(self, first: str, text: str, indent: int) -> list[str]:
@@ -48,6 +53,7 @@ class Style:
 
 
 def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
+    """The result, styled for the stream that it will be written to."""
     style = Style.of(stream or sys.stdout)
     lines = [line.rstrip() for block in outline(result, verbose) for line in _lines(block, style)]
     return "\n".join(line for line, before in zip(lines, ["", *lines], strict=False) if line or before).rstrip()
@@ -75,8 +81,10 @@ def _table(table: Table, style: Style) -> Iterator[str]:
     cells = [[printable(cell).replace("\n", " ") for cell in row] for _, row in rows]
     widths = [min(40, max(map(len, column))) + 2 for column in zip(*cells, strict=True)]
     for (tone, _), row in zip(rows, cells, strict=True):
-        mark = " " if tone == "quiet" else _MARKS.get(tone, ("-", "-"))[not style.unicode]
-        lead = f"{mark} " * table.marked + "".join(f"{c}  ".ljust(w) for c, w in zip(row[:-1], widths, strict=False))
+        lead = "".join(f"{cell}  ".ljust(width) for cell, width in zip(row[:-1], widths, strict=False))
+        if table.marked:
+            marks = _MARKS if style.unicode else _ASCII_MARKS
+            lead = f"{marks.get(tone, '-')} {lead}"
         head, *rest = style.wrap(lead, row[-1], len(lead))
         painted = len(head) if tone == "quiet" else int(table.marked)
         yield from (style.paint(head[:painted], tone) + head[painted:] if painted else head, *rest)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gpudoctor.model.facts import Host
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.workflows.bisect.variant import Options
+from gpudoctor.workflows.bisect.variant import Options, host_options
 
 # Each gives a meaning to something that C++ leaves undefined, so a cure from here names the program's fault.
 LANGUAGE_RULES = {
@@ -35,13 +35,10 @@ CHANGES_MEANING = re.compile(r"math|ftz|fmad|prec-|fp-contract|signed|Ofast|cx-|
 _NOT_OPTIMISATIONS = re.compile(r"exceptions|rtti|unwind|threadsafe|math|signed-zeros|fp-int|short-|struct|plt|printf")
 
 
-def each(flags: Iterable[str]) -> Options:
-    return tuple((flag,) for flag in flags)
-
-
 def accepted(flags: Iterable[str], host: Host, workspace: Workspace) -> Options:
+    """Those of the flags that this compiler has."""
     compile_nothing = [host.path, "-Werror", "-O2", "-fsyntax-only", "-x", "c++", os.devnull]
-    return each(flag for flag in flags if workspace.run([*compile_nothing, flag]).ok)
+    return host_options(*(flag for flag in flags if workspace.run([*compile_nothing, flag]).ok))
 
 
 def gcc_optimisations(host: Host, failing_level: str, workspace: Workspace) -> Options:
@@ -55,4 +52,4 @@ def gcc_optimisations(host: Host, failing_level: str, workspace: Workspace) -> O
     added = set(enabled(level)) - set(enabled(max(0, level - 1)))
     names = sorted((name for name in enabled(3) if not _NOT_OPTIMISATIONS.search(name)), key=lambda n: n not in added)
     switches = [f"-fno-{name}" for name in names if not name.startswith("no-")]
-    return each(switch for switch in [*switches, "-fno-inline"] if switch not in LANGUAGE_RULES)
+    return host_options(*(switch for switch in [*switches, "-fno-inline"] if switch not in LANGUAGE_RULES))

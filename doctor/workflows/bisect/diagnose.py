@@ -8,18 +8,18 @@ from dataclasses import replace
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Diagnosis, Side, Verdict
+from gpudoctor.model.results import Diagnosis, Verdict
+from gpudoctor.model.rule import RuleBook
 from gpudoctor.model.text import first_errors
-from gpudoctor.rules.book import RuleBook
 from gpudoctor.rules.project_rule import project_rule
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain import flags
-from gpudoctor.workflows.bisect.candidates import LANGUAGE_RULES, accepted, each
+from gpudoctor.toolchain.arguments import words_of
+from gpudoctor.workflows.bisect.candidates import LANGUAGE_RULES, accepted
 from gpudoctor.workflows.bisect.evidence import Evidence, compare_compilers, examine_program
 from gpudoctor.workflows.bisect.runner import Trace, VariantRunner
-from gpudoctor.workflows.bisect.search import Cure, find_cure, find_side, guilty_flags, lowest_failing_level
+from gpudoctor.workflows.bisect.search import FlagChange, find_cure, find_side, guilty_flags, lowest_failing_level
 from gpudoctor.workflows.bisect.subjects import Command, Files, Subject
-from gpudoctor.workflows.bisect.variant import Variant, sort_flags
+from gpudoctor.workflows.bisect.variant import Variant, device_options, host_options, sort_flags
 from gpudoctor.workflows.check import probe
 
 _NO_TRAPS = "-fno-unreachable-traps"
@@ -59,7 +59,7 @@ def diagnose(words: Sequence[str], options: Options, book: RuleBook, workspace: 
             summary = f"The program is flaky: in {name} it passed {passes} of {len(trace.runs)} runs"
             return Diagnosis("flaky", summary, runner.builds, evidence=_symptom(trace))
     if not in_debug.passed:
-        hint = ("if the command sets its own -O level or build type, take that out",) * subject.builds_when_run
+        hint = ("if the command sets its own -O level or build type, take that out",) if subject.builds_when_run else ()
         return Diagnosis(
             "debug-fails", "The program fails in Debug too", runner.builds, evidence=_symptom(in_debug) + hint
         )
@@ -80,14 +80,14 @@ def _baseline(runner: VariantRunner) -> tuple[Variant, Trace]:
         debug = debug.plus("host", lenient)
         trace = runner.trace(debug, repeat=True)
     if not (trace.passed or trace.flaky) and trace.build.ok and runner.subject.has_device_code:
-        debug = debug.plus("device", each(["-G"]))
+        debug = debug.plus("device", device_options("-G"))
         trace = runner.trace(debug, repeat=True)
     return debug, trace
 
 
 def _ignores_flags(runner: VariantRunner, debug: Variant, in_debug: Trace) -> bool:
     """A command that takes our flags cannot build with a header that does not exist."""
-    canary = runner.trace(debug.plus("host", (("-include", str(runner.workspace.scratch / _CANARY)),)))
+    canary = runner.trace(debug.plus("host", host_options("-include", str(runner.workspace.scratch / _CANARY))))
     # One that fails either way, and never meets the header, may also have stopped before any compiler ran.
     started = in_debug.failure.code not in (126, 127) and not re.search(r"No such file|can't cd", in_debug.output)
     return canary.passed or (started and not (in_debug.passed or in_debug.flaky or _CANARY in canary.output))
@@ -105,45 +105,39 @@ def _explain(runner: VariantRunner, debug: Variant, release: Variant, in_release
     evidence = examine_program(runner, debug, release, side)
     cure = find_cure(runner, release, side, level, guilty)
     if evidence.missing_return and not cure.implies:
-        cure = Cure()
+        cure = FlagChange()
     if not (cure.implies or evidence.undefined):
         compare_compilers(runner, release, side, evidence)
     kept = tuple(option for option in release.on(side) if option not in cure.remove)
     if (cure.add or cure.remove) and not runner.trace(release.having(side, kept + cure.add), repeat=True).passed:
-        evidence.lines.append(
-            f"{shlex.join(flags.flatten(cure.add + cure.remove))} seemed to matter, but not on every run"
-        )
-        cure, evidence.clean = Cure(), False
-    added = flags.flatten(cure.add)
-    lines = [*_symptom(in_release), *[f"Release passes without {shlex.join(flags.flatten(guilty))}"] * bool(guilty)]
+        evidence.lines.append(f"{shlex.join(words_of(cure.add + cure.remove))} seemed to matter, but not on every run")
+        cure, evidence.clean = FlagChange(), False
+    added = words_of(cure.add)
+    lines = list(_symptom(in_release))
+    if guilty:
+        lines.append(f"Release passes without {shlex.join(words_of(guilty))}")
     lines += [f"{flag} cures it, which points to {LANGUAGE_RULES[flag]}" for flag in added if flag in LANGUAGE_RULES]
-    lines += ["it passes with assertions on: one of them may have a side effect"] * ("-UNDEBUG" in added)
-    verdict = _verdict(cure, evidence)
-    return Diagnosis(
+    if "-UNDEBUG" in added:
+        lines.append("it passes with assertions on: one of them may have a side effect")
+    diagnosis = Diagnosis(
         "reproduced",
         "The program passes in Debug and fails in Release",
         runner.builds,
         side=side,
         level=level,
         cure=added,
-        remove=flags.flatten(cure.remove),
-        verdict=verdict,
+        remove=words_of(cure.remove),
+        verdict=_verdict(cure, evidence),
         evidence=(*lines, *evidence.lines),
-        rule=_rule(runner, side, cure, verdict),
     )
+    title = f"This project fails in Release ({diagnosis.verdict})"
+    remedy = f"{diagnosis.cure_in_words or 'correct the program'}, then delete this rule"
+    return replace(diagnosis, rule=project_rule("project-release-failure", title, side, runner.facts, remedy))
 
 
-def _verdict(cure: Cure, evidence: Evidence) -> Verdict:
+def _verdict(cure: FlagChange, evidence: Evidence) -> Verdict:
     if cure.implies:
         return cure.implies
     if evidence.undefined:
         return "undefined-behaviour"
     return "compiler-bug" if evidence.clean and evidence.other_version_passes else "unknown"
-
-
-def _rule(runner: VariantRunner, side: Side, cure: Cure, verdict: Verdict) -> str:
-    steps = [f"{verb} {shlex.join(flags.flatten(o))}" for verb, o in (("add", cure.add), ("remove", cure.remove)) if o]
-    remedy = f"{' and '.join(steps) or 'correct the program'}, then delete this rule"
-    return project_rule(
-        "project-release-failure", f"This project fails in Release ({verdict})", side, runner.facts, remedy
-    )

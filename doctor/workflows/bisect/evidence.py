@@ -10,9 +10,8 @@ from gpudoctor.model.text import printable, shorten
 from gpudoctor.probe.find_nvcc import installed_nvccs
 from gpudoctor.probe.host import other_compilers
 from gpudoctor.probe.toolkit import probe_toolkit
-from gpudoctor.workflows.bisect.candidates import each
 from gpudoctor.workflows.bisect.runner import Trace, VariantRunner
-from gpudoctor.workflows.bisect.variant import Variant
+from gpudoctor.workflows.bisect.variant import Variant, host_options
 
 _CERTAIN_WARNING = re.compile(
     r".*(\[-W(error[=,](-W)?)?(return-type|uninitialized|aggressive-loop-optimizations|return-local-addr|dangling-pointer"
@@ -31,33 +30,35 @@ _MOST_COMPILERS = 3
 
 @dataclass(slots=True)
 class Evidence:
+    """What was learnt, in lines for the report and in facts for the verdict."""
+
     lines: list[str] = field(default_factory=list)
     undefined: bool = False
     clean: bool = True
     other_version_passes: bool = False
-
-    @property
-    def missing_return(self) -> bool:
-        """No flag gives that a meaning; one that seems to help only hides it."""
-        return any(map(_NO_RETURN.search, self.lines))
+    # No flag gives that a meaning; one that seems to help only hides it.
+    missing_return: bool = False
 
     def note(self, source: str, pattern: re.Pattern[str], trace: Trace) -> bool:
+        """Keep the first lines of the output that match, and say whether there were any."""
         # Long lines are compiler commands that a build tool echoed.
         short_lines = (line for line in printable(trace.output).splitlines() if len(line) < 1000)
         found = list(dict.fromkeys(line.strip(" =") for line in short_lines if pattern.match(line)))[:2]
         self.lines += [shorten(f"{source}: {line}") for line in found]
+        self.missing_return |= any(map(_NO_RETURN.search, found))
         return bool(found)
 
 
 def examine_program(runner: VariantRunner, debug: Variant, release: Variant, side: Side) -> Evidence:
+    """Look for a fault of the program's own, with warnings and sanitizers."""
     evidence = Evidence()
     # compute-sanitizer can hang when two processes attach to it at once.
     with runner.pool() if side == "host" else ThreadPoolExecutor(1) as pool:
-        warned = pool.submit(runner.trace, release.plus("host", each(["-Wall", "-Wextra"])))
+        warned = pool.submit(runner.trace, release.plus("host", host_options("-Wall", "-Wextra")))
         if side == "host":
             builds = {"UBSan": "-fsanitize=undefined", "ASan": "-fsanitize=address"}
             checks = {
-                n: pool.submit(runner.trace, debug.plus("host", each([f])), slowdown=5) for n, f in builds.items()
+                n: pool.submit(runner.trace, debug.plus("host", host_options(f)), slowdown=5) for n, f in builds.items()
             }
         else:
             tool = runner.workspace.which("compute-sanitizer", _tool_path(runner)) if runner.facts.gpus else None
@@ -84,6 +85,7 @@ def examine_program(runner: VariantRunner, debug: Variant, release: Variant, sid
 
 
 def compare_compilers(runner: VariantRunner, release: Variant, side: Side, evidence: Evidence) -> None:
+    """Add how Release goes with the other installed compilers."""
     facts, workspace = runner.facts, runner.workspace
     if side == "host":
         toolkit = facts.toolkit if runner.subject.has_device_code else None
@@ -91,16 +93,18 @@ def compare_compilers(runner: VariantRunner, release: Variant, side: Side, evide
         others = {host.name: replace(facts, host=host) for host in hosts if host.name != facts.host.name}
         family = facts.host.family
     else:
-        toolkits = (probe_toolkit(named, [], workspace)[0] for named in installed_nvccs(workspace))
+        toolkits = (probe_toolkit(named, None, workspace)[0] for named in installed_nvccs(workspace))
         differing = (t for t in toolkits if t.state == "ok" and t.version != facts.toolkit.version)
         others, family = {f"nvcc {t.version}": replace(facts, toolkit=t) for t in differing}, "nvcc"
     variants = [replace(release, facts=other, tool=name) for name, other in others.items()][:_MOST_COMPILERS]
+    same_family = [v for v in variants if side == "device" or (v.facts and v.facts.host.family == family)]
     with runner.pool() as pool:
         for variant, trace in zip(variants, pool.map(runner.trace, variants), strict=True):
-            outcome = "passes" if trace.passed else "fails too" if trace.build.ok else "does not build"
+            failure = "fails too" if trace.build.ok else "does not build"
+            outcome = "passes" if trace.passed else failure
             evidence.lines.append(f"with {variant.tool}, Release {outcome}")
-            evidence.other_version_passes |= trace.passed and variant.tool.startswith(family)
-    if not any(variant.tool.startswith(family) for variant in variants):
+            evidence.other_version_passes |= trace.passed and variant in same_family
+    if not same_family:
         evidence.lines.append(f"no other version of {family} is installed, and blaming the compiler takes one")
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 
 from gpudoctor.model.results import Side, Verdict
 from gpudoctor.workflows.bisect import candidates
-from gpudoctor.workflows.bisect.candidates import CHANGES_MEANING, each
+from gpudoctor.workflows.bisect.candidates import CHANGES_MEANING
 from gpudoctor.workflows.bisect.runner import VariantRunner
-from gpudoctor.workflows.bisect.variant import Options, Variant
+from gpudoctor.workflows.bisect.variant import Options, Variant, device_options, host_options
 
 T = TypeVar("T")
 _LEVELS: tuple[str, ...] = ("-O0", "-O1", "-O2", "-O3")
@@ -16,7 +16,9 @@ _LEVELS: tuple[str, ...] = ("-O0", "-O1", "-O2", "-O3")
 _SEARCH_BUILDS = 34
 
 
-class Cure(NamedTuple):
+class FlagChange(NamedTuple):
+    """A cure that the search found: options to add, or some of the user's to remove."""
+
     add: Options = ()
     remove: Options = ()
     # What the kind of cure says about the fault, if anything.
@@ -36,16 +38,18 @@ def smallest(items: Sequence[T], works: Callable[[tuple[T, ...]], bool]) -> tupl
 
 
 def find_side(runner: VariantRunner, debug: Variant, release: Variant) -> Side:
+    """Whether the failure follows the device's flags or the host's."""
     device_alone = replace(debug, device=release.device)
     return "device" if runner.subject.has_device_code and not runner.passes(device_alone) else "host"
 
 
 def lowest_failing_level(runner: VariantRunner, release: Variant, side: Side) -> str:
+    """The first level of that side at which it fails."""
     if side == "host":
         names, variants = _LEVELS, [replace(release, level=level) for level in _LEVELS]
     else:
         names = tuple(f"-Xptxas={level}" for level in _LEVELS)
-        variants = [*(release.plus(side, each([name])) for name in names[:-1]), release]
+        variants = [*(release.plus(side, device_options(name)) for name in names[:-1]), release]
     return next(name for name, passed in zip(names, runner.pass_each(variants), strict=True) if not passed)
 
 
@@ -59,20 +63,23 @@ def guilty_flags(runner: VariantRunner, release: Variant, side: Side) -> Options
     )
 
 
-def find_cure(runner: VariantRunner, release: Variant, side: Side, level: str, guilty: Options) -> Cure:
+def find_cure(runner: VariantRunner, release: Variant, side: Side, level: str, guilty: Options) -> FlagChange:
+    """The fewest flags with which Release passes, the most telling kind first."""
+
     def cures(extra: Options) -> bool:
         return runner.builds < _SEARCH_BUILDS and runner.passes(release.plus(side, extra))
 
-    changes_meaning = any(CHANGES_MEANING.search(option[0]) for option in guilty)
+    changes_meaning = any(CHANGES_MEANING.search(option.words[0]) for option in guilty)
     for group, implies in _groups(runner, side, level, changes_meaning):
         if group and cures(group) and runner.passes(release.plus(side, found := smallest(group, cures))):
-            return Cure(found, (), implies)
+            return FlagChange(found, (), implies)
     if guilty:
-        return Cure((), guilty, "flag-semantics" if changes_meaning else None)
+        return FlagChange((), guilty, "flag-semantics" if changes_meaning else None)
     if side == "device":
-        return Cure(each([next((flag for flag in candidates.DEVICE_LEVELS if cures(each([flag]))), "-G")]))
+        working = (flag for flag in candidates.DEVICE_LEVELS if cures(device_options(flag)))
+        return FlagChange(device_options(next(working, "-G")))
     # Below -O1 lies Debug, which is no cure for Release.
-    return Cure(each(_LEVELS[1 : _LEVELS.index(level)][-1:]))
+    return FlagChange(host_options(*_LEVELS[1 : _LEVELS.index(level)][-1:]))
 
 
 def _groups(
@@ -80,11 +87,11 @@ def _groups(
 ) -> Iterator[tuple[Options, Verdict | None]]:
     host, workspace = runner.facts.host, runner.workspace
     if side == "device":
-        yield each(candidates.DEVICE_FLOATING_POINT), "flag-semantics"
+        yield device_options(*candidates.DEVICE_FLOATING_POINT), "flag-semantics"
     elif changes_meaning:
         yield candidates.accepted(candidates.HOST_FLOATING_POINT, host, workspace), "flag-semantics"
     else:
         yield candidates.accepted(candidates.LANGUAGE_RULES, host, workspace), "undefined-behaviour"
-        yield each(["-UNDEBUG", candidates.CONTRACTION]), "flag-semantics"
+        yield host_options("-UNDEBUG", candidates.CONTRACTION), "flag-semantics"
         if host.family == "gcc":
             yield candidates.gcc_optimisations(host, level, workspace), None

@@ -14,15 +14,15 @@ from gpudoctor.compile.build import link_flags
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts, Request
 from gpudoctor.model.results import Plan
-from gpudoctor.plan.configure import configure
-from gpudoctor.system import process
+from gpudoctor.plan.configure import archs_in, building_only, configure, with_standard
 from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.toolchain import flags
-from gpudoctor.toolchain.archs import parse_arch
-from gpudoctor.toolchain.flags import Flags
+from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.quoting import is_plain, refuse_shell_path
+from gpudoctor.toolchain.standards import Standard, find_standard
 from gpudoctor.watch.variables import holding_variables, plan_variables
-from gpudoctor.workflows.bisect.variant import UserFlags, Variant
+from gpudoctor.workflows.bisect.variant import SHARED_WITH_NVCC, UserFlags, Variant
 
 SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c", ".C")
 TREE_LIMIT = 2**31
@@ -32,35 +32,47 @@ _SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0", "UBSAN_OPT
 
 
 class Subject(Protocol):
+    """Something that can be built in many ways, and run."""
+
     has_device_code: bool
     # Whether each run is also a build.
     builds_when_run: bool
 
     def prepared(
         self, variant: Variant, user: UserFlags, facts: Facts
-    ) -> AbstractContextManager[tuple[Result, Launch]]: ...
+    ) -> AbstractContextManager[tuple[Result, Launch]]:
+        """The build of a variant, and a way to run it."""
 
 
 def _plan(facts: Facts) -> Plan:
     """The plan's compilers, architectures and standard, without the user's flags."""
-    request = Request(facts.request.archs, facts.request.archs_from, facts.request.std)
+    request = Request(
+        facts.request.archs, facts.request.archs_from, facts.request.std, archs_chosen=facts.request.archs_chosen
+    )
     return configure(replace(facts, request=request), "Release")
 
 
-def _host_flags(variant: Variant, user: UserFlags, plan: Plan) -> Flags:
-    std = [f"-std=c++{plan.std:02}"] if plan.std else []
-    return (*std, *flags.flatten(user.needed_host), *variant.host_flags)
+def _host_flags(variant: Variant, user: UserFlags, plan: Plan, facts: Facts) -> Flags:
+    host = CompilerCall("gcc", user.needed_host)
+    if plan.std is not None:
+        host = with_standard(host, Standard(plan.std, facts.request.gnu_dialect))
+    return host.adding(variant.host_flags).flags
 
 
 def _nvcc_flags(variant: Variant, user: UserFlags, plan: Plan) -> Flags:
-    host = flags.options(_host_flags(variant, user, plan))
-    direct = [option for option in host if option[0].startswith(("-D", "-U", "-I", "-L", "-l", "-i", "-std"))]
+    host = CompilerCall("gcc", user.needed_host).adding(variant.host_flags)
+    standard = find_standard(host.standard or "") if plan.std is None else Standard(plan.std)
+    options = host.without("-std").options
+    direct = words_of(option for option in options if option.name in SHARED_WITH_NVCC)
     # nvcc's own -O would come last and win, so the level goes to the host compiler directly.
-    passed_on = flags.behind_xcompiler(flags.flatten(option for option in host if option not in direct))
-    return (*flags.flatten(direct), *passed_on, *flags.flatten(user.needed_device + variant.device))
+    passed_on = behind_xcompiler(words_of(option for option in options if option.name not in SHARED_WITH_NVCC))
+    flags = (*direct, *passed_on, *words_of(user.needed_device + variant.device))
+    return (standard.nvcc_flag, *flags) if standard else flags
 
 
 class Files:
+    """Source files, which are built into one program."""
+
     builds_when_run = False
 
     def __init__(self, names: Sequence[str], workspace: Workspace) -> None:
@@ -71,22 +83,23 @@ class Files:
                 problem = "is not a C++ or CUDA source" if os.path.exists(source) else "does not exist"
                 raise UsageError(f"{name} {problem}; to bisect a command, put -- before it")
             if self.has_device_code:
-                flags.refuse_shell_path(source, "the source")
+                refuse_shell_path(source, "the source")
 
     @contextmanager
     def prepared(self, variant: Variant, user: UserFlags, facts: Facts) -> Iterator[tuple[Result, Launch]]:
+        """The build of a variant, and a way to run it."""
         folder, plan = self._workspace.new_folder(), _plan(facts)
         program = str(folder / "program")
         if self.has_device_code:
-            gencode = flags.flatten(parse_arch(name).gencode for name in plan.archs)
-            tools = [facts.toolkit.path, "-ccbin", plan.host_compiler or "", *gencode, "--keep-dir", str(folder)]
-            command = [*tools, *self._sources, *_nvcc_flags(variant, user, plan)]
+            nvcc = building_only(CompilerCall.of_flags("nvcc", _nvcc_flags(variant, user, plan)), archs_in(plan))
+            tools = [facts.toolkit.path, "-ccbin", plan.host_compiler or "", "--keep-dir", str(folder)]
+            command = [*tools, *self._sources, *nvcc.flags]
         else:
-            command = [plan.cxx or facts.host.path, *self._sources, *_host_flags(variant, user, plan)]
+            command = [plan.cxx or facts.host.path, *self._sources, *_host_flags(variant, user, plan, facts)]
         environment = self._workspace.tool_environment() | _SANITIZERS
 
         def launch(limit: float, prefix: Sequence[str]) -> Result:
-            return process.run([*prefix, program], limit, environment, str(folder))
+            return self._workspace.processes.run([*prefix, program], limit, environment, str(folder))
 
         yield self._workspace.run([*command, *link_flags(plan), "-o", program]), launch
         shutil.rmtree(folder, ignore_errors=True)
@@ -111,6 +124,7 @@ class Command:
 
     @contextmanager
     def prepared(self, variant: Variant, user: UserFlags, facts: Facts) -> Iterator[tuple[Result, Launch]]:
+        """A way to run the command, which builds as it goes."""
         environment = {**self._workspace.environ, **self._variables(variant, user, facts), **_SANITIZERS}
 
         def launch(limit: float, prefix: Sequence[str]) -> Result:
@@ -119,7 +133,9 @@ class Command:
             self._copy_tree(copy)
             words = [re.sub(re.escape(str(self._tree)) + r"(?![\w.-])", lambda _: str(copy), w) for w in self._words]
             private = {"PWD": str(copy), "TMPDIR": str(folder), "TORCH_EXTENSIONS_DIR": str(folder / "torch")}
-            result = process.run([*prefix, *words], limit, environment | private | {"LC_MESSAGES": "C"}, str(copy))
+            result = self._workspace.processes.run(
+                [*prefix, *words], limit, environment | private | {"LC_MESSAGES": "C"}, str(copy)
+            )
             shutil.rmtree(folder, ignore_errors=True)
             return result
 
@@ -127,11 +143,11 @@ class Command:
 
     def _variables(self, variant: Variant, user: UserFlags, facts: Facts) -> dict[str, str]:
         plan, before = _plan(facts), self._workspace.environ
-        host, nvcc = _host_flags(variant, user, plan), _nvcc_flags(variant, user, plan)
-        level = [flag for flag in host if flag.startswith("-O")][-1]
+        host, nvcc = _host_flags(variant, user, plan, facts), _nvcc_flags(variant, user, plan)
+        level = CompilerCall.of_flags("gcc", host).level or ""
         # Any other CMake build type would add a level of its own after ours.
         release = level == "-O3" and variant.ndebug and "-UNDEBUG" not in host
-        appended = [option for option in flags.options(nvcc) if all(map(flags.is_plain, option))]
+        appended = [o for o in CompilerCall.of_flags("nvcc", nvcc).options if all(map(is_plain, o.words))]
         sanitizers = [flag for flag in host if flag.startswith("-fsanitize")]
         return {
             **plan_variables(plan, facts, before),
@@ -140,9 +156,9 @@ class Command:
             "CXXFLAGS": shlex.join(host),
             "CUDAFLAGS": shlex.join(nvcc),
             "NVCC_PREPEND_FLAGS": "",
-            "NVCC_APPEND_FLAGS": " ".join([*flags.flatten(appended), level.replace("fast", "3")]),
+            "NVCC_APPEND_FLAGS": " ".join([*words_of(appended), level.replace("fast", "3")]),
             "LDFLAGS": " ".join([before.get("LDFLAGS", ""), *sanitizers]).strip(),
-            **({"CXX": plan.cxx} if variant.facts and plan.cxx and flags.is_plain(plan.cxx) else {}),
+            **({"CXX": plan.cxx} if variant.facts and plan.cxx and is_plain(plan.cxx) else {}),
         }
 
     def _left_out(self, folder: str, names: Sequence[str]) -> set[str]:

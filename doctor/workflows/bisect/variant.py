@@ -6,20 +6,37 @@ from dataclasses import dataclass, field, replace
 from gpudoctor.model.facts import Facts, Request
 from gpudoctor.model.results import Side
 from gpudoctor.plan.configure import OWN_OPTIONS
-from gpudoctor.toolchain import flags
-from gpudoctor.toolchain.flags import Flags
+from gpudoctor.toolchain import requested
+from gpudoctor.toolchain.arguments import Flags, Option, words_of
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.option_tables import POSITIONAL, PREPROCESSOR
 
-Options = tuple[Flags, ...]
+Options = tuple[Option, ...]
 
-_NVCC_ONLY = re.compile(r"--(?!sysroot|param)|-X|-G$|-(use_fast_math|ftz|fmad|prec-|maxrreg|lineinfo|rdc|expt-|ext)")
-_SUSPECT = re.compile(
-    r"-(?!fopenmp|fPI[CE]|fpi[ce]|fpermissive|fcoroutines|fconcepts|m64)[fmDU]|-Ofast|--param"
-    r"|--?(use_fast_math|ftz|fmad|prec-|maxrreg|extra-device|restrict|Xptxas|Xcicc|ptxas-options|dopt|G$)"
+# nvcc has these in common with the host compiler.
+SHARED_WITH_NVCC = (*PREPROCESSOR, "-L", "-l", "-std", "")
+_ALSO_FOR_HOST = (*SHARED_WITH_NVCC, "-O", "-g", "-w", "-m64")
+_SUSPECT_ON_DEVICE = (
+    *("-use_fast_math", "-ftz", "-fmad", "-prec-div", "-prec-sqrt", "-maxrregcount", "-extra-device-vectorization"),
+    *("-restrict", "-Xptxas", "-Xcicc", "-dopt", "-G"),
 )
+_SUSPECT_ON_HOST = r"-(?!fopenmp|fPI[CE]|fpi[ce]|fpermissive|fcoroutines|fconcepts|m64)[fmDUO]|--param"
+
+
+def host_options(*flags: str) -> Options:
+    """Flags of the host compiler, parsed."""
+    return CompilerCall.of_flags("gcc", flags).options
+
+
+def device_options(*flags: str) -> Options:
+    """Flags of nvcc, parsed."""
+    return CompilerCall.of_flags("nvcc", flags).options
 
 
 @dataclass(frozen=True, slots=True)
 class Variant:
+    """A level, and further options for each side."""
+
     level: str
     ndebug: bool = False
     host: Options = ()
@@ -29,25 +46,32 @@ class Variant:
     tool: str = ""
 
     def plus(self, side: Side, extra: Options) -> "Variant":
+        """This variant with more options on one side."""
         return self.having(side, self.on(side) + extra)
 
     def having(self, side: Side, options: Options) -> "Variant":
+        """This variant with other options on one side."""
         return replace(self, host=options) if side == "host" else replace(self, device=options)
 
     def on(self, side: Side) -> Options:
+        """The options of one side."""
         return self.host if side == "host" else self.device
 
     @property
     def host_flags(self) -> Flags:
-        return ("-g", self.level, *["-DNDEBUG"] * self.ndebug, *flags.flatten(self.host))
+        """All that the variant gives the host compiler."""
+        asserts = ["-DNDEBUG"] if self.ndebug else []
+        return ("-g", self.level, *asserts, *words_of(self.host))
 
     def __str__(self) -> str:
-        words = [self.tool, *self.host_flags[1:], *flags.flatten(self.device)]
+        words = [self.tool, *self.host_flags[1:], *words_of(self.device)]
         return " ".join(filter(None, words))
 
 
 @dataclass(frozen=True, slots=True)
 class UserFlags:
+    """The user's flags, by side and by whether they can be the cause."""
+
     # Include folders, libraries and the like, without which nothing builds.
     needed_host: Options
     needed_device: Options
@@ -55,22 +79,27 @@ class UserFlags:
     suspect_device: Options
 
     def trusting_macros(self) -> "UserFlags":
-        macros = tuple(option for option in self.suspect_host if option[0].startswith(("-D", "-U")))
+        """The same, for a program that does not work without its macros."""
+        macros = tuple(option for option in self.suspect_host if option.name in ("-D", "-U"))
         rest = tuple(option for option in self.suspect_host if option not in macros)
         return replace(self, needed_host=self.needed_host + macros, suspect_host=rest)
 
 
 def sort_flags(request: Request) -> UserFlags:
     """Host flags may be given bare, since a C++ program never meets nvcc."""
-    direct = flags.options(flags.without(request.nvcc_flags, (*OWN_OPTIONS, *flags.XCOMPILER)))
-    device = [option for option in direct if _NVCC_ONLY.match(option[0])]
-    host = [*flags.options(request.cxxflags), *flags.options(flags.host_part(request.nvcc_flags))]
-    host += [option for option in direct if option not in device]
-    # The level is ours to vary.
-    host = [option for option in dict.fromkeys(host) if not re.fullmatch(r"-O[0-3gsz]?|-DNDEBUG", option[0])]
-    needed_host, needed_device, suspect_host, suspect_device = (
-        tuple(option for option in side if bool(_SUSPECT.match(option[0])) == suspect)
-        for suspect in (False, True)
-        for side in (host, device)
+    host, device = list(requested.host_flags(request).options), []
+    for option in requested.nvcc_flags(request).without(*OWN_OPTIONS, "-Xcompiler").own_options():
+        is_unknown_long = option.name.startswith("--") and option.name not in ("--sysroot", "--param")
+        if option.name in _ALSO_FOR_HOST or (option.for_host and not is_unknown_long):
+            host.append(option)
+        else:
+            device.append(option)
+    # The level is ours to vary, but -Ofast changes the program's meaning.
+    host = [o for o in host if (o.name != "-O" or o.value == "fast") and (o.name, o.value) != ("-D", "NDEBUG")]
+    suspects = tuple(o for o in host if re.match(_SUSPECT_ON_HOST, o.name) and o.name not in POSITIONAL)
+    return UserFlags(
+        needed_host=tuple(option for option in host if option not in suspects),
+        needed_device=tuple(option for option in device if option.name not in _SUSPECT_ON_DEVICE),
+        suspect_host=tuple({option.words: option for option in suspects}.values()),
+        suspect_device=tuple(option for option in device if option.name in _SUSPECT_ON_DEVICE),
     )
-    return UserFlags(needed_host, needed_device, suspect_host, suspect_device)

@@ -9,54 +9,26 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gpudoctor.harness.arguments import ASSIGN_TO, Argument, Mode
+from gpudoctor.harness.cases import PLACES, CaseIds, DeclaredCase, Operator, Place, declared
+from gpudoctor.harness.cases import RuntimeKernel as RuntimeKernel
 from gpudoctor.model.errors import UsageError
-
-Place = Literal["cpu", "gpu"]
-PLACES: tuple[Place, ...] = ("cpu", "gpu")
-# Every operator that was declared, so that loading a file finds its operators wherever it keeps them.
-declared: list["FunctionCompare"] = []
-
-
-@dataclass(frozen=True, slots=True)
-class RuntimeKernel:
-    """A GPU kernel that NVRTC compiles, once per name.
-
-    It is `extern "C"`, and takes a pointer for each input and output, then the first output's size as a long long.
-    """
-
-    name: str
-    source: str
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Case:
+class Case(DeclaredCase):
     """One set of arguments for an operator. `FunctionCompare.case` makes them."""
 
-    id: str
     operator: "FunctionCompare"
-    inputs: tuple[Argument, ...]
-    outputs: tuple[Argument, ...]
-    config: Mapping[str, float]
-    suite: str
-    places: tuple[Place, ...]
-    rtol: float | None
-    atol: float | None
-    exact: bool
-    min_arch: int
-    runtime_kernel: RuntimeKernel | None
-
-    def __repr__(self) -> str:
-        return self.id
 
     def run(self, *, seed: int = 0, places: Iterable[Place] | None = None) -> dict[str, str]:
         """Run this case under the plan; see `FunctionCompare.run`."""
         __tracebackhide__ = True
         from gpudoctor.api.embedded import run_or_raise
 
-        return run_or_raise([self], seed, places)
+        return run_or_raise([self], seed, None if places is None else _parse_places(places))
 
 
-class FunctionCompare:
+class FunctionCompare(Operator):
     """An operator: kernels in a .cu file, and a NumPy reference that both are held against.
 
     `reference(*inputs, **config)` gets floating-point inputs as float64, and returns one array per output.
@@ -84,7 +56,7 @@ class FunctionCompare:
             raise UsageError(f"operator '{name}': its source {self.source} does not exist")
         self.reference, self.prepare, self.modes = reference, prepare, tuple(modes)
         self.cases: list[Case] = []
-        declared.append(self)
+        self._ids = CaseIds()
 
     def case(
         self,
@@ -106,16 +78,26 @@ class FunctionCompare:
         self._check(ins, outs, settings)
         if suite not in ("quick", "full"):
             raise UsageError(f"operator '{self.name}': the suite must be 'quick' or 'full', not {suite!r}")
-        accumulates = ["accumulate"] * any(output.mode is not ASSIGN_TO for output in outs)
         parts = [*dict.fromkeys(map(str, ins or outs)), *(f"{key}={value:g}" for key, value in settings.items())]
-        label = name or ",".join(parts + accumulates)
-        taken = {case.id for case in self.cases}
-        ids = (f"{self.name}[{label}{f'#{copy}' * (copy > 1)}]" for copy in range(1, len(taken) + 2))
-        case_id = next(candidate for candidate in ids if candidate not in taken)
+        if any(output.mode is not ASSIGN_TO for output in outs):
+            parts.append("accumulate")
+        case_id = self._ids.unique(f"{self.name}[{name or ','.join(parts)}]")
         case = Case(
-            case_id, self, ins, outs, settings, suite, parse_places(places), rtol, atol, exact, min_arch, runtime_kernel
+            case_id,
+            self,
+            ins,
+            outs,
+            settings,
+            suite,
+            _parse_places(places),
+            rtol,
+            atol,
+            exact,
+            min_arch,
+            runtime_kernel,
         )
         self.cases.append(case)
+        declared.append(case)
         return case
 
     def run(self, *, seed: int = 0, places: Iterable[Place] | None = None) -> dict[str, str]:
@@ -127,7 +109,7 @@ class FunctionCompare:
         __tracebackhide__ = True
         from gpudoctor.api.embedded import run_or_raise
 
-        return run_or_raise(self.cases, seed, places)
+        return run_or_raise(self.cases, seed, None if places is None else _parse_places(places))
 
     def _arguments(self, given: Iterable[Argument], role: str) -> tuple[Argument, ...]:
         arguments = (given,) if isinstance(given, Argument) else tuple(given)
@@ -158,7 +140,7 @@ class FunctionCompare:
             raise UsageError(f"operator '{self.name}': {problem}")
 
 
-def parse_places(places: Iterable[Place]) -> tuple[Place, ...]:
+def _parse_places(places: Iterable[Place]) -> tuple[Place, ...]:
     given = {places} if isinstance(places, str) else set(places)
     if not given or not given <= set(PLACES):
         raise UsageError(f"places must be some of 'cpu' and 'gpu', not {places!r}")

@@ -1,0 +1,47 @@
+"""The words in which a rule states its examples. Each is a healthy machine with a difference, or a log."""
+
+from typing import Any
+
+from gpudoctor.model.facts import Outcome, OutcomeStatus, Selector
+from gpudoctor.model.results import CaseResult, Status
+from gpudoctor.model.rule import Example
+
+
+def machine(assumed: str = "", **changes: Any) -> Example:
+    """`assumed` is like "gcc=5.4 nvcc=8.0". A dict changes those fields of a fact; anything else replaces the fact."""
+    return Example(changes, assumed)
+
+
+def no_gpu(init_error: int = 100, **changes: Any) -> Example:
+    """A machine whose driver gives this error, and sees no GPU."""
+    return machine(gpus=(), driver={"init_error": init_error, **changes.pop("driver", {})}, **changes)
+
+
+def asking(*archs: str, **changes: Any) -> Example:
+    """A machine on which --arch names these."""
+    return machine(request={"archs": archs, "archs_from": "--arch", "archs_chosen": True}, **changes)
+
+
+def selecting(variable: str, version: str) -> dict[str, Any]:
+    """A change to the toolkit or the host compiler: this variable leads to that version."""
+    return {"selectors": (Selector(variable, "/elsewhere", version),)}
+
+
+def failed_trial(trial: str, output: str, status: OutcomeStatus = "build-failed") -> Example:
+    """A machine on which a trial ends like this in Release."""
+    return Example(outcomes=(Outcome(trial, "Release", status, output),))
+
+
+def wrong_in_release(trial: str, output: str) -> Example:
+    """A machine on which a trial gives a wrong answer in Release, and the right one in Debug."""
+    return Example(outcomes=(Outcome(trial, "Release", "run-failed", output), Outcome(trial, "Debug", "passed")))
+
+
+def operator_results(*statuses: Status, **fields: Any) -> Example:
+    """A run of the operator tests with these results."""
+    return Example(cases=tuple(CaseResult("add[1]/cpu", "add", "cpu", status, "why", **fields) for status in statuses))
+
+
+def log(text: str) -> Example:
+    """A log that holds this text."""
+    return Example(log=text)

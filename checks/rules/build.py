@@ -1,0 +1,164 @@
+"""Trials that every toolchain gets, and faults of the build as a whole."""
+
+from collections.abc import Iterator, Sequence
+
+from gpudoctor.checks.examples import failed_trial, log, machine, operator_results
+from gpudoctor.model.facts import Component, Facts, Nvrtc, Python
+from gpudoctor.model.options import Options
+from gpudoctor.model.results import CaseResult
+from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
+
+STDLIB_TRIAL = Trial(id="stdlib", source="stdlib.cu", action="launch", links_with_lto=False)
+
+# Its headers came with C++11.
+HEAVY_TRIAL = Trial(id="heavy", source="heavy.cu", action="compile", severity="warning", unless=({"std": "<11"},))
+
+TRIAL_FAILED = Rule(
+    id="trial-failed",
+    severity="error",
+    subject="toolkit",
+    title="A small trial program fails, for a reason that no rule knows",
+    cause="The trials are correct programs, built with the tools and flags that your build will have.",
+    other_compiler=True,
+    remedy=(
+        RemedyTemplate("check --flags, CUDAFLAGS, CXXFLAGS and NVCC_APPEND_FLAGS against the compiler's words above"),
+    ),
+    sources=("https://docs.nvidia.com/cuda/cuda-compiler-driver-nvcc/",),
+    fires_on=(failed_trial("stdlib", "error: odd"),),
+    silent_on=(failed_trial("stdlib", "", "built"),),
+)
+
+
+def _tool_timeout(facts: Facts, options: Options) -> Iterator[RuleMatch]:
+    for tool in (facts.toolkit, facts.host, facts.driver):
+        if tool.state == "timeout":
+            yield seen(tool.detail)
+    # A build can do without these.
+    optionals: list[Nvrtc | Component | Python] = [facts.nvrtc, *facts.components.values(), facts.python]
+    for optional in optionals:
+        if optional.state == "timeout":
+            yield seen(optional.detail, severity="warning")
+
+
+TOOL_TIMEOUT = Rule(
+    id="tool-timeout",
+    severity="error",
+    subject="system",
+    title="A tool did not answer in time",
+    cause="A compiler or driver library that hangs here will hang the build. A slow network mount can look the same.",
+    function=_tool_timeout,
+    remedy=(RemedyTemplate("run the tool by hand to see where it waits, or allow more time with --timeout SECONDS"),),
+    sources=("docs/check.md",),
+    fires_on=(machine(host={"state": "timeout"}, trials=()),),
+    silent_on=(machine(cmake={"state": "absent"}),),
+)
+
+
+def _probe_failed(facts: Facts, options: Options) -> Iterator[RuleMatch]:
+    tools: list[Component | Python] = [*facts.components.values(), facts.python]
+    for tool in tools:
+        if tool.state == "failed":
+            yield seen(tool.detail)
+
+
+PROBE_FAILED = Rule(
+    id="probe-failed",
+    subject="system",
+    title="A build tool or the Python environment could not be examined",
+    cause="The rules about that tool were not applied.",
+    function=_probe_failed,
+    remedy=(RemedyTemplate("run the tool by hand, and repair or remove it"),),
+    sources=("docs/check.md",),
+    fires_on=(machine(cmake={"state": "failed"}),),
+    silent_on=(machine(cmake={"state": "absent"}),),
+)
+
+COMPILER_OUT_OF_MEMORY = Rule(
+    id="compiler-out-of-memory",
+    severity="error",
+    subject="system",
+    title="The compiler was killed, most likely for lack of memory",
+    cause="One nvcc thread can take 3 to 5 GB, and threads multiply with jobs.",
+    log=(
+        "nvcc error .. died due to signal 9",
+        "Killed signal terminated program cc1plus",
+        "internal compiler error: Killed (program cc1plus)",
+        "signal Processus arrêté a terminé le programme cc1plus",
+        "Signal Getötet hat Programm cc1plus beendet",
+        "cc1plus: out of memory allocating",
+        "virtual memory exhausted: Cannot allocate memory",
+        "Catastrophic error: out of memory",
+        "LLVM ERROR: out of memory",
+        "ptxas fatal : Memory allocation failure",
+    ),
+    log_hint=("FAILED: [code=137] ... nvcc", ".cu.o] Error 137", ".cu.o] Killed"),
+    remedy=(RemedyTemplate("lower the job count (make -j, MAX_JOBS) and nvcc's --threads, or add memory or swap"),),
+    sources=(
+        "https://github.com/microsoft/onnxruntime/issues/18579",
+        "https://github.com/Dao-AILab/flash-attention/issues/2079",
+    ),
+    fires_on=(log("g++: fatal error: Killed signal terminated program cc1plus"),),
+    silent_on=(log("nvcc error : 'cicc' died due to signal 11"),),
+)
+
+NOEXEC_DIRECTORY = Rule(
+    id="noexec-directory",
+    severity="error",
+    subject="system",
+    title="A library was built in a folder that forbids running code",
+    cause="A file system mounted noexec, often /tmp or a container's tmpfs, lets a library be written but not loaded.",
+    log=("failed to map segment from shared object",),
+    remedy=(
+        RemedyTemplate(
+            "mount the folder with exec, or move the build or JIT cache (TMPDIR, TORCH_EXTENSIONS_DIR, "
+            "TRITON_CACHE_DIR)"
+        ),
+    ),
+    sources=("https://github.com/pytorch/pytorch/issues/123054",),
+    fires_on=(log("OSError: /scratch/k.so: failed to map segment from shared object"),),
+    silent_on=(log("mapped 3 segments from shared object"),),
+)
+
+
+def _release_test_failed(cases: Sequence[CaseResult]) -> Iterator[RuleMatch]:
+    failures = [case for case in cases if case.release_only]
+    evidence = [f"{case.id} in Release: {case.detail.splitlines()[0]}" for case in failures[:3]]
+    if len(failures) > 3:
+        evidence.append(f"and {len(failures) - 3} more")
+    if failures:
+        on_device = any(case.side == "device" for case in failures)
+        yield RuleMatch(tuple(evidence), forbids_release=True, side="device" if on_device else "host")
+
+
+RELEASE_TEST_FAILED = Rule(
+    id="release-test-failed",
+    subject="tests",
+    title="Bundled operator tests fail in Release and pass in Debug",
+    cause="The toolchain optimises correct code wrongly, in a way that no rule knows. Only this run of `test` "
+    "falls back.",
+    cases_function=_release_test_failed,
+    forbids_release=True,
+    remedy=(RemedyTemplate("find the flag that matters with `gpudoctor bisect`"),),
+    sources=("docs/operators.md",),
+    fires_on=(operator_results("failed", release_only=True),),
+    silent_on=(operator_results("failed"),),
+)
+
+
+def _no_test_ran(cases: Sequence[CaseResult]) -> Iterator[RuleMatch]:
+    if cases and all(case.status == "skipped" for case in cases):
+        yield seen(*dict.fromkeys(case.detail for case in cases))
+
+
+NO_TEST_RAN = Rule(
+    id="no-test-ran",
+    severity="error",
+    subject="tests",
+    title="Every selected test was skipped",
+    cause="A run that tested nothing must not look like a pass.",
+    cases_function=_no_test_ran,
+    remedy=(RemedyTemplate("select tests that this machine can run, or use --build-only"),),
+    sources=("docs/operators.md",),
+    fires_on=(operator_results("skipped", "skipped"),),
+    silent_on=(operator_results("skipped", "passed"),),
+)

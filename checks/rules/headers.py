@@ -1,0 +1,162 @@
+"""Pairs that NVIDIA's table allows, and that still fail on some header.
+
+Distributions patch these headers, so versions count only where nothing can be tried.
+"""
+
+from gpudoctor.checks.examples import log, machine
+from gpudoctor.model.rule import Cure, RemedyTemplate, Rule
+
+GLIBC_HEADER_CLASH = Rule(
+    id="glibc-header-clash",
+    severity="error",
+    title="nvcc[[ {nvcc}]] cannot parse the headers of glibc[[ {glibc}]]",
+    cause="Newer glibc declares maths functions (sinpi, cospi, rsqrt) or attributes in ways that clash with an "
+    "older toolkit.",
+    untried=(
+        {"glibc": ">=2.41", "nvcc": "<13"},
+        {"glibc": ">=2.42", "nvcc": "<13.2"},
+        {"glibc": ">=2.34", "gcc": ">=11", "nvcc": ">=11.4,<11.6"},
+    ),
+    log=(
+        "exception specification is incompatible with that of previous function 'cospi",
+        "exception specification is incompatible with that of previous function 'sinpi",
+        "exception specification is incompatible with that of previous function 'rsqrt",
+        "mathcalls.h .. exception specification",
+        "attribute '__malloc__' does not take arguments",
+        "math-vector.h .. identifier '__",
+    ),
+    cure=(Cure(nvcc_flags=("-isystem", "{include}")),),
+    other_compiler=True,
+    remedy=(
+        RemedyTemplate(
+            "move to a newer toolkit: glibc 2.34 needs CUDA 11.6, glibc 2.41 needs 13.0, and glibc 2.42 needs 13.2"
+        ),
+        RemedyTemplate(
+            "build against older glibc headers",
+            conda="conda install -c conda-forge gxx[[={max_gcc}]] sysroot_linux-64=2.28",
+        ),
+    ),
+    sources=(
+        "https://github.com/opencv/opencv/issues/27111",
+        "https://github.com/Xpra-org/xpra/issues/3293",
+        "https://github.com/llvm/llvm-project/issues/185701",
+    ),
+    fires_on=(
+        machine("nvcc=12.8 glibc=2.41"),
+        log(
+            "bits/mathcalls.h(206): error: exception specification is incompatible with that of previous "
+            'function "rsqrtf"'
+        ),
+    ),
+    silent_on=(machine(toolkit={"version": "12.8.93"}, host={"glibc": "2.41"}),),
+)
+
+LIBSTDCXX_HEADER_CLASH = Rule(
+    id="libstdcxx-header-clash",
+    severity="error",
+    title="The host compiler[[ ({host})]] and nvcc[[ {nvcc}]] cannot use the headers of libstdc++[[ {libstdcxx}]]",
+    cause="clang takes the newest libstdc++ it finds, which can be newer than it or nvcc understands.",
+    untried=({"clang": ">=21", "libstdcxx": ">=16", "nvcc": "<13.3"},),
+    log=(
+        "bits/utility.h .. missing initializer for constexpr variable",
+        "bits/stl_iterator.h .. member access into incomplete type 'const __normal_iterator",
+        "/type_traits .. error: identifier '__is_",
+        "/type_traits .. error: identifier '__builtin_",
+        "/c++config.h .. error: user-defined literal operator not found",
+    ),
+    trial_log=("include/c++/ .. ): error",),
+    other_compiler=True,
+    remedy=(
+        RemedyTemplate(
+            "give clang an older libstdc++ (--gcc-install-dir), or use gcc",
+            apt="apt install libstdc++-13-dev",
+            conda="conda install -c conda-forge libstdcxx-devel_linux-64=13 libgcc-devel_linux-64=13",
+        ),
+    ),
+    sources=("https://clang.llvm.org/docs/Toolchain.html",),
+    fires_on=(log("/gcc/include/c++/bits/utility.h(540): error: missing initializer for constexpr variable"),),
+    silent_on=(log("mine.cu(4): error: missing initializer for constexpr variable"),),
+)
+
+INTRINSICS_HEADER_CLASH = Rule(
+    id="intrinsics-header-clash",
+    title="nvcc[[ {nvcc}]] cannot parse the host compiler's <immintrin.h>[[ ({host})]]",
+    cause="The header uses builtins that this nvcc does not know. Only CUDA sources that include it are affected.",
+    untried=({"gcc": ">=13.3,<14", "nvcc": ">=12.4,<12.5"}, {"gcc": ">=12.4,<13", "nvcc": ">=12,<12.7"}),
+    log=(
+        "identifier '__builtin_ia32_ .. is undefined",
+        "intrin.h( .. error: .. vector_size attribute",
+        "intrin.h( .. error: argument of type",
+    ),
+    cure=(Cure(nvcc_flags=("-D_AMXTILEINTRIN_H_INCLUDED",)),),
+    other_compiler=True,
+    remedy=(RemedyTemplate("keep <immintrin.h> out of the files that nvcc compiles, or move to a newer toolkit"),),
+    sources=("https://github.com/dealii/dealii/pull/17420", "https://github.com/ggml-org/llama.cpp/issues/9473"),
+    fires_on=(
+        machine("nvcc=12.6 gcc=12.4"),
+        log('avx512bf16intrin.h(61): error: identifier "__builtin_ia32_cvtneps2bf16_v16sf" is undefined'),
+    ),
+    silent_on=(machine("nvcc=12.6 gcc=12.2"),),
+)
+
+GCC11_STD_FUNCTION = Rule(
+    id="gcc11-std-function",
+    severity="error",
+    title="nvcc[[ {nvcc}]] mishandles std::function in gcc 11's headers",
+    cause="The pair passes nvcc's version check, but any source that includes <functional> fails.",
+    untried=({"gcc": ">=11.3,<12", "nvcc": ">=11.4,<=11.6.55"},),
+    log=("std_function.h .. parameter packs not expanded", "std_function.h:435:145", "std_function.h:530:146"),
+    other_compiler=True,
+    remedy=(
+        RemedyTemplate(
+            "move to a newer toolkit, or use gcc 10",
+            apt="apt install g++-10",
+            dnf="dnf install gcc-toolset-10-gcc-c++",
+            conda="conda install -c conda-forge gxx=10.4",
+        ),
+    ),
+    sources=("https://github.com/NVIDIA/CUDALibrarySamples/issues/108",),
+    fires_on=(
+        machine("nvcc=11.5 gcc=11.4"),
+        log("/usr/include/c++/11/bits/std_function.h:435:145: Fehler: Parameterbündel nicht mit »...« erweitert:"),
+    ),
+    silent_on=(machine("nvcc=11.8 gcc=11.4"),),
+)
+
+GCC10_CHRONO_CRASH = Rule(
+    id="gcc10-chrono-crash",
+    title="gcc 10.3 crashes on <chrono> after nvcc has rewritten it",
+    cause="GCC bug 100102. Only CUDA sources that include <chrono> are affected.",
+    untried=({"gcc": "==10.3.*", "nvcc": ">=11.1,<11.5"},),
+    log=("chrono: .. internal compiler error", "/chrono:428:27"),
+    other_compiler=True,
+    remedy=(
+        RemedyTemplate(
+            "use gcc 10.2, 10.4 or another major version",
+            apt="apt install g++-9",
+            conda="conda install -c conda-forge gxx=10.4",
+        ),
+    ),
+    sources=("https://github.com/opencv/opencv/issues/20944", "https://github.com/kokkos/kokkos/issues/4334"),
+    fires_on=(
+        machine("nvcc=11.3 gcc=10.3"),
+        log("/opt/gcc/include/c++/10.3.0/chrono:430:12: internal compiler error: Segmentation fault"),
+    ),
+    silent_on=(machine("nvcc=11.3 gcc=10.4"),),
+)
+
+PYBIND11_CAST_TEMPLATE = Rule(
+    id="pybind11-cast-template",
+    severity="error",
+    title="nvcc[[ {nvcc}]] misreads an expression in pybind11's cast.h",
+    cause="A front-end bug of nvcc 12.1 and 12.2, seen with gcc 12.",
+    log=("cast.h .. expected template-name before", "/cast.h:45:120", "/cast.h:42:120"),
+    remedy=(
+        RemedyTemplate(
+            "use gcc 11, a newer toolkit, or a pybind11 that has PR 4893", pip="pip install --upgrade pybind11"
+        ),
+    ),
+    sources=("https://github.com/pybind/pybind11/issues/4606",),
+    fires_on=(log("pybind11/cast.h:42:118: error: expected template-name before '<' token"),),
+    silent_on=(log("a.h:4:1: error: expected template-name before '<' token"),),
+)

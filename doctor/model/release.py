@@ -1,0 +1,5 @@
+"""The version of gpudoctor, and of the formats that it writes."""
+
+VERSION = "0.1.0"
+CONFIG_SCHEMA = 1
+REPORT_SCHEMA = 1

@@ -1,0 +1,151 @@
+"""Rules and trials: the bundled ones in checks/rules, and a project's own in its config."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from gpudoctor.model.errors import unknown
+from gpudoctor.model.facts import Facts, Outcome
+from gpudoctor.model.options import Options
+from gpudoctor.model.records import CODE_ONLY
+from gpudoctor.model.results import CaseResult, Severity, Side
+
+# From a fact's name to a version range or a word. All of its entries must hold.
+Condition = dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class RuleMatch:
+    """A reason for a rule to fire."""
+
+    evidence: tuple[str, ...]
+    # These replace the rule's own, or add to the facts that its text is filled from.
+    severity: Severity | None = None
+    title: str = ""
+    values: Mapping[str, str] = field(default_factory=dict)
+    forbids_release: bool = False
+    side: Side | None = None
+    # The failed trials that it accounts for.
+    trials: tuple[str, ...] = ()
+
+
+def seen(*evidence: str, severity: Severity | None = None, title: str = "", **values: str) -> RuleMatch:
+    """A match with these lines of evidence; `values` fill the rule's text."""
+    return RuleMatch(tuple(line for text in evidence for line in text.splitlines() if line), severity, title, values)
+
+
+class Example(NamedTuple):
+    """A situation that the tests put a rule in. checks/examples.py makes them."""
+
+    # How a machine differs from a healthy one.
+    changes: Mapping[str, Any] | None = None
+    assumed: str = ""
+    outcomes: tuple[Outcome, ...] = ()
+    cases: tuple[CaseResult, ...] = ()
+    log: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A small correct program, which is built and run with the user's toolchain."""
+
+    id: str
+    source: str
+    # "launch" is run with the index of each kind of GPU as its argument, or once with none.
+    action: Literal["compile", "run", "launch", "run-on-gpu"] = "run"
+    severity: Literal["error", "warning"] = "error"
+    # It applies if any of `when` holds, or there is none; and if none of `unless` holds.
+    when: tuple[Condition, ...] = ()
+    unless: tuple[Condition, ...] = ()
+    # Whether its link optimises device code. None leaves that to the plan's flags.
+    links_with_lto: bool | None = field(default=None, metadata=CODE_ONLY)
+
+    @property
+    def uses_nvcc(self) -> bool:
+        """Whether nvcc builds it, and not the host compiler alone."""
+        return self.source.endswith(".cu")
+
+
+@dataclass(frozen=True, slots=True)
+class RemedyTemplate:
+    """A remedy before the facts are filled in, with its command for each package manager."""
+
+    text: str
+    when: Condition = field(default_factory=dict)
+    apt: str = ""
+    dnf: str = ""
+    pacman: str = ""
+    conda: str = ""
+    pip: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Cure:
+    """A remedy that is only flags, and so can be tried and applied."""
+
+    host_flags: tuple[str, ...] = ()
+    nvcc_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """A known fault: when it fires, what is said, and what helps. docs/config.md describes the keys."""
+
+    id: str
+    title: str
+    severity: Severity = "warning"
+    subject: Literal["system", "toolkit", "host", "arch", "gpu", "python", "tests"] = "host"
+    cause: str = ""
+    when: tuple[Condition, ...] = ()
+    untried: tuple[Condition, ...] = ()
+    conservative: tuple[Condition, ...] = ()
+    not_applied: str = ""
+    # A config's way to borrow a bundled rule's `function`, by its name.
+    check: str = ""
+    trial: str = ""
+    log: tuple[str, ...] = ()
+    log_hint: tuple[str, ...] = ()
+    trial_log: tuple[str, ...] = ()
+    supersedes: tuple[str, ...] = ()
+    forbids_release: bool | None = None
+    exposure: bool = False
+    side: Side = "host"
+    blocks_gpu: bool = False
+    cure: tuple[Cure, ...] = ()
+    other_compiler: bool = False
+    remedy: tuple[RemedyTemplate, ...] = ()
+    sources: tuple[str, ...] = ()
+
+    # For what a condition cannot say: one looks at the facts, the other at the operator tests' results.
+    function: Callable[[Facts, Options], Iterator[RuleMatch]] | None = field(default=None, metadata=CODE_ONLY)
+    cases_function: Callable[[Sequence[CaseResult]], Iterator[RuleMatch]] | None = field(
+        default=None, metadata=CODE_ONLY
+    )
+    # The report's first rows say it already, so as `info` it gets no line of its own.
+    shown_in_rows: bool = field(default=False, metadata=CODE_ONLY)
+    fires_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
+    silent_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
+
+    @property
+    def compares_build_types(self) -> bool:
+        """Whether its trial, failing in Release and passing in Debug, forbids Release."""
+        return bool(self.trial) and self.forbids_release is not False
+
+
+@dataclass(frozen=True, slots=True)
+class RuleBook:
+    """The rules and trials that apply, by id."""
+
+    rules: dict[str, Rule]
+    trials: dict[str, Trial]
+
+    def rule(self, rule_id: str) -> Rule:
+        """The rule that a user names. An unknown id raises UsageError."""
+        if rule := self.rules.get(rule_id.strip().lower()):
+            return rule
+        raise unknown("rule id", rule_id, self.rules)
+
+    def optimiser_trials(self) -> list[Trial]:
+        """The trials that can forbid Release."""
+        proving = {rule.trial for rule in self.rules.values() if rule.compares_build_types}
+        return [trial for trial in self.trials.values() if trial.id in proving]

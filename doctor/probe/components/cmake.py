@@ -1,0 +1,27 @@
+"""The CMake on PATH."""
+
+import os
+import re
+
+from gpudoctor.model.facts import Component
+from gpudoctor.probe.failure import failure
+from gpudoctor.system.cache import signature
+from gpudoctor.system.workspace import Workspace
+
+
+def probe(workspace: Workspace) -> Component:
+    """Ask it for its version."""
+    path = workspace.which("cmake")
+    if not path:
+        return Component("absent")
+    result = workspace.run_cached([path, "--version"], signature(path) if _is_cmake_itself(path) else None)
+    match = re.search(r"cmake3? version ([0-9]+\.[0-9]+\.[0-9]+)", result.output)
+    if not (result.ok and match):
+        return Component(*failure(path, result), path=path)
+    return Component("ok", path=path, version=match[1])
+
+
+def _is_cmake_itself(path: str) -> bool:
+    """Not a script or a version manager's shim, behind which it could change unseen."""
+    real = os.path.realpath(path)
+    return os.path.basename(real) == "cmake" and os.path.getsize(real) > 2**20
