@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpudoctor.model.facts import Outcome, OutcomeStatus, Selector
+from gpudoctor.model.facts import Outcome, OutcomeStatus, Selector, WatchedBuild
 from gpudoctor.model.results import CaseResult, Status
 from gpudoctor.model.rule import Example
 
@@ -40,6 +40,11 @@ def wrong_in_release(trial: str, output: str) -> Example:
 def operator_results(*statuses: Status, **fields: Any) -> Example:
     """A run of the operator tests with these results."""
     return Example(cases=tuple(CaseResult("add[1]/cpu", "add", "cpu", status, "why", **fields) for status in statuses))
+
+
+def watched(**seen: Any) -> Example:
+    """A healthy machine on which `run` saw this of a build."""
+    return machine(build=WatchedBuild(**seen))
 
 
 def log(text: str) -> Example:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import pytest
@@ -14,10 +15,13 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
+    # In CI a skip would pass with those tests never run.
+    stop = pytest.fail if os.environ.get("GPUDOCTOR_REQUIRE_TOOLS") else pytest.skip
     if item.get_closest_marker("gcc_12_2") and not MISCOMPILES:
-        # In CI a skip would pass with the miscompile tests never run.
-        stop = pytest.fail if os.environ.get("GPUDOCTOR_REQUIRE_GCC_12_2") else pytest.skip
         stop("needs g++ 12.2 on PATH, which miscompiles the store-merging trial")
+    for marker in item.iter_markers("needs"):
+        if not shutil.which(marker.args[0]):
+            stop(f"needs {marker.args[0]} on PATH")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,7 +32,7 @@ def clean_environment(tmp_path_factory):
         for name in {*RECORDED_VARIABLES, "MAKEFLAGS", "MAKELEVEL", "CFLAGS"} - {"LD_LIBRARY_PATH"}:
             patch.delenv(name, raising=False)
         patch.setenv("XDG_CACHE_HOME", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
-        # Last, so that the environment's cmake and hadolint serve only where the machine has none.
+        # Last, so that the environment's cmake, meson, ninja and hadolint serve only where the machine has none.
         patch.setenv("PATH", os.pathsep.join([os.environ["PATH"], os.path.dirname(sys.executable)]))
         yield
 

@@ -67,6 +67,11 @@ def first_on_path(*folders):
     return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
 
 
+def needs(program):
+    """Skips without it, except where every tool is required."""
+    return pytest.mark.needs(program)
+
+
 def _output(*command):
     return subprocess.run(command, capture_output=True, text=True).stdout if shutil.which(command[0]) else ""
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PROGRAMS, as_json, gpudoctor, needs_gcc_12_2
+from support import PROGRAMS, as_json, gpudoctor, needs_gcc_12_2, script
 
 FAST = ["--flags", "-Xcompiler -ffast-math -Xcompiler -funroll-loops"]
 UB, SEMANTICS = "undefined-behaviour", "flag-semantics"
@@ -37,13 +37,12 @@ def test_a_missing_return_has_no_cure_and_the_warning_is_the_answer():
 
 
 @needs_gcc_12_2
-def test_the_compiler_is_not_blamed_without_another_version_and_the_rule_can_be_pasted(tmp_path):
-    Path("bin").mkdir()
-    for name in ("g++", "as", "ld"):
-        Path("bin", name).symlink_to(shutil.which(name))
-    result = as_json("bisect", PROGRAMS / "miscompile_store_merge.cpp", env={"PATH": tmp_path / "bin"}).json
-    assert (result["cure"], result["level"], result["verdict"]) == (["-fno-store-merging"], "-O2", "unknown")
-    assert "no other version of gcc is installed" in result["evidence"][-1]
+def test_a_bug_that_the_rule_book_knows_is_named_with_its_file_and_the_rule_can_be_pasted():
+    Path("other.cpp").write_text("int other() { return 0; }")
+    shutil.copy(PROGRAMS / "miscompile_store_merge.cpp", "app.cpp")
+    result = as_json("bisect", "other.cpp", "app.cpp").json
+    assert (result["cure"], result["level"], result["files"]) == (["-fno-store-merging"], "-O2", ["app.cpp"])
+    assert (result["verdict"], result["known_rule"]) == ("compiler-bug", "gcc-store-merging")
     Path("gpudoctor.toml").write_text(result["rule"])
     assert "project-release-failure" in as_json("check", "--assume", "gcc=12.2.0").plan["forced_by"]
 
@@ -81,10 +80,68 @@ def test_a_command_is_bisected_in_a_copy_of_its_tree(tmp_path):
     assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_a_command_that_ignores_the_flags_is_noticed(level):
-    shutil.copy(PROGRAMS / "ub_aliasing.cpp", "app.cpp")
-    run = as_json("bisect", "--", "sh", "-c", f"g++ {level} app.cpp && ./a.out")
+def test_an_unknown_bug_is_not_blamed_on_the_compiler_without_another_version(tmp_path):
+    for name in ("as", "ld"):
+        script(tmp_path / "bin" / name, f'exec {shutil.which(name)} "$@"')
+    body = 'case "$*" in *-fno-ipa-ra*) ;; *-O3*) set -- -DWRONG "$@";; esac'
+    script(tmp_path / "bin" / "g++", f'{body}\nexec {shutil.which("g++")} "$@"')
+    Path("app.cpp").write_text("int main() {\n#ifdef WRONG\nreturn 1;\n#endif\n}")
+    result = as_json("bisect", "app.cpp", env={"PATH": tmp_path / "bin"}).json
+    assert (result["cure"], result["verdict"], result["known_rule"]) == (["-fno-ipa-ra"], "unknown", None)
+    assert "no other version of gcc is installed" in result["evidence"][-1]
+
+
+def several_files(program):
+    Path("guilty.cpp").write_text((PROGRAMS / f"{program}.cpp").read_text().replace("int main(", "int run("))
+    Path("main.cpp").write_text("int run();\nint main() { return run(); }")
+    for number in range(6):
+        Path(f"f{number}.cpp").write_text(f"int f{number}() {{ return 0; }}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g++ -O2 *.cpp && ./a.out",
+        "mkdir build && cd build && g++ -O3 -c ../*.cpp && g++ *.o && ./a.out",
+        "for f in *.cpp; do g++ -c $f; done && g++ *.o && ./a.out",
+    ],
+)
+def test_a_command_with_its_own_level_is_narrowed_to_a_file(text):
+    several_files("ub_aliasing")
+    result = as_json("bisect", "--", "sh", "-c", text).json
+    assert (result["cure"], result["verdict"], result["level"]) == (["-fno-strict-aliasing"], UB, "-O2"), result
+    assert result["files"] == ["guilty.cpp"]
+
+
+def test_only_what_changed_is_built_again(tmp_path):
+    several_files("ub_aliasing")
+    recipe = f"%.o: %.cpp\n\techo $< >> {tmp_path.parent}/{tmp_path.name}.log; g++ -O2 -c $<\n"
+    Path("Makefile").write_text("all: $(patsubst %.cpp,%.o,$(wildcard *.cpp))\n\tg++ $^ && ./a.out\n" + recipe)
+    result = as_json("bisect", "--", "make").json
+    compiled = Path(f"{tmp_path}.log").read_text().split()
+    assert result["files"] == ["guilty.cpp"]
+    assert compiled.count("main.cpp") < compiled.count("guilty.cpp") - 5
+
+
+def test_a_projects_own_fast_math_is_a_suspect():
+    shutil.copy(PROGRAMS / "fastmath_nan.cpp", "app.cpp")
+    result = as_json("bisect", "--", "sh", "-c", "g++ -Ofast app.cpp && ./a.out").json
+    assert (result["cure"], result["verdict"]) == (["-fno-finite-math-only"], SEMANTICS)
+
+
+def test_a_build_that_fails_is_told_from_a_test_that_fails():
+    Path("app.cpp").write_text("int main() { return 1; }")
+    assert as_json("bisect", "--", "sh", "-c", "g++ app.cpp && ./a.out").json["outcome"] == "debug-fails"
+    Path("app.cpp").write_text("int main( {")
+    broken = gpudoctor("bisect", "--", "sh", "-c", "g++ app.cpp && ./a.out")
+    assert (broken.code, "does not build in Debug" in broken.err) == (2, True)
+    Path("app.cpp").write_text("#ifdef __OPTIMIZE__\n#error no\n#endif\nint main() {}")
+    assert "does not build in Release" in as_json("bisect", "--", "sh", "-c", "g++ app.cpp && ./a.out").json["summary"]
+
+
+def test_a_command_whose_calls_cannot_be_seen_is_noticed():
+    Path("app.cpp").write_text("int main() {}")
+    run = as_json("bisect", "--", "env", "-i", "PATH=/usr/bin:/bin", "sh", "-c", "g++ app.cpp && ./a.out")
     assert (run.code, run.json["outcome"]) == (1, "flags-ignored")
 
 

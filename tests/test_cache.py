@@ -163,6 +163,11 @@ def define(path, number):
     Path(path).write_text(f"#define ANSWER {number}\n")
 
 
+def precompile(number):
+    define("b/p.h", number)
+    subprocess.run(["g++", "-O3", "-DNDEBUG", "-x", "c++-header", "b/p.h", "-o", "b/p.h.gch"], check=True)
+
+
 def write(path, text):
     return lambda: Path(path).write_text(text)
 
@@ -185,6 +190,11 @@ EDITS = {
         *(FROM_HEADER, "--include-path new/er,b", lambda: define("b/deep/answer.h", 0)),
         *(lambda: define("new/er/deep/answer.h", 1), True),
     ),
+    "name-in-a-macro": (
+        "#define H <deep/answer.h>\n#include H\nint main() { return ANSWER; }",
+        *("-I./a -I./b", lambda: define("b/deep/answer.h", 0), lambda: define("a/deep/answer.h", 1), True),
+    ),
+    "precompiled-header": (FROM_MACRO, "-include b/p.h", lambda: precompile(0), lambda: precompile(1), False),
     "forced-header": (FROM_MACRO, "-Ib -include f.h", lambda: define("b/f.h", 0), lambda: define("f.h", 1), True),
     "has-include": (
         "int main() {\n#if __has_include(<deep/x.h>)\nreturn 1;\n#endif\n}",

@@ -180,7 +180,7 @@ def test_store_merging_is_found_under_wide_vectors_and_old_standards(flags):
     "options",
     [
         ["--flags=-arch=sm_80 -dlto -rdc=true"],
-        ["--flags=-dlto -rdc=true", "--arch=80,86"],
+        ["--flags=-dlto", "--arch=80,86"],
         ["--flags=-gencode arch=compute_80,code=lto_80 -rdc=true"],
     ],
 )

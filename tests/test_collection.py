@@ -84,6 +84,29 @@ def test_a_helper_that_is_imported_late_is_the_only_candidate_or_is_refused():
     assert "each have a 'reference'" in as_json("test", "--cpu-only", ".").json["cases"][0]["detail"]
 
 
+def test_cases_that_come_through_a_helper_or_lie_behind_a_link_run_and_other_files_do_not():
+    write("tests/common.py", "from gpudoctor import *", f"unary = lambda f: {operator('k', 'f')}{CASE}")
+    write("tests/double.py", "from common import unary", "unary(lambda x: 2 * x)")
+    write("elsewhere/triple.py", "from gpudoctor import *", operator("t", "lambda x: 3 * x") + CASE)
+    write("tests/query.py", "# not for gpudoctor", "sa.case(1)")
+    os.symlink("../elsewhere", "tests/linked")
+    os.symlink("..", "elsewhere/loop")
+    assert results("tests") == {"k[9]": "passed", "t[9]": "failed"}
+
+
+def test_a_neighbour_beats_a_file_of_its_name_on_pythonpath_and_can_be_pickled():
+    for name, factor in (("a", 2), ("b", 3), ("c", 0)):
+        write(f"{name}/ref.py", f"def f(x): return {factor} * x")
+    for name in "ab":
+        write(f"{name}/t.py", "from gpudoctor import *", "import ref", operator(name, "ref.f") + CASE)
+    run = as_json("test", "--cpu-only", "a", "b", env={"PYTHONPATH": f"a:{os.environ.get('PYTHONPATH', '')}"})
+    assert [case["status"] for case in run.json["cases"]] == ["passed", "failed"]
+    write("c/t.py", "from gpudoctor import *", operator("c", "lambda x: 2 * x") + CASE)
+    pickling = "lambda x: pickle.loads(pickle.dumps(ref.f))(x)"
+    write("a/t.py", "from gpudoctor import *", "import pickle, ref", operator("a", pickling) + CASE)
+    assert results("a", "c") == {"a[9]": "passed", "c[9]": "passed"}
+
+
 @pytest.mark.parametrize(
     ("deed", "words"),
     [

@@ -123,8 +123,11 @@ def test_a_pyproject_that_is_not_for_us_does_not_hide_the_config_above_it(conten
     assert load_project(None, pytest.fail)[0].arch.value == "86"
 
 
-def test_a_broken_pyproject_that_is_for_us_is_an_error():
-    Path("pyproject.toml").write_text("[tool]\ngpudoctor = { arch = }")
+@pytest.mark.parametrize(
+    "content", ["[tool]\ngpudoctor = { arch = }", "tool = { gpudoctor = {", '"tool"."gpudoctor".a = [']
+)
+def test_a_broken_pyproject_that_is_for_us_is_an_error(content):
+    Path("pyproject.toml").write_text(content)
     with pytest.raises(UsageError, match="not valid TOML"):
         load_project(None, pytest.fail)
 
@@ -166,6 +169,11 @@ def test_repeated_architectures_and_flags_add_up():
     [
         ({}, ["--std=17", "--std=20"], {}, "--std is given more than once"),
         ({}, ["--std=17", "--flags=-std=c++20"], {}, "not from -std=c++20"),
+        ({"gpudoctor.toml": "flags = '-DA'"}, ["--flags=-DB"], {}, "in place of the value in gpudoctor.toml (-DA)"),
+        ({"gpudoctor.toml": "flags = '-arch=sm_35'"}, ["--arch=90"], {}, "from --arch, not from gpudoctor.toml"),
+        ({}, ["--flags=-arch=native", "--arch=90"], {}, "from --arch, not from --flags (native)"),
+        ({}, ["--flags=-arch=sm_80", "--flags=-arch=sm_90"], {}, "nvcc takes the last -arch"),
+        ({}, ["--std=17"], {"CXXFLAGS": "-std=c++20"}, "not -std=c++20 from CXXFLAGS"),
         ({}, ["--arch=90"], {"CUDAFLAGS": "-arch=sm_80"}, "not from nvcc flags in the environment (80)"),
         ({"gpudoctor.toml": "", "pyproject.toml": "[tool.gpudoctor]"}, [], {}, "pyproject.toml beside it is not"),
         ({"gpudoctor.toml": "std = 17\n[tool.gpudoctor]"}, [], {}, "'std' stands outside [tool.gpudoctor]"),

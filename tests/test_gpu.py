@@ -110,24 +110,35 @@ def test_bisect_traces_fast_math_to_the_device_switch(program, cure, remove, sol
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
-def test_a_torch_extension_gets_the_plan(tmp_path):
-    report = "int {}() {{\n#ifdef __OPTIMIZE__\nreturn 1;\n#else\nreturn 0;\n#endif\n}}\n"
-    Path("host.cpp").write_text('extern "C" ' + report.format("cpp_optimised"))
+@pytest.mark.parametrize(("option", "optimised"), [("--fix", "1"), ("--policy=conservative", "0")])
+def test_a_torch_extension_gets_the_plan_and_gives_right_results(option, optimised):
+    level = "#ifdef __OPTIMIZE__\nconst int optimised = 1;\n#else\nconst int optimised = 0;\n#endif\n"
+    Path("host.cpp").write_text(
+        f"#include <torch/extension.h>\n{level}int scale(float* x, int n);\n"
+        'PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("optimised", [] { return optimised; });'
+        ' m.def("scale", [](torch::Tensor x) { return scale(x.data_ptr<float>(), x.numel()); }); }'
+    )
     Path("device.cu").write_text(
-        'extern "C" '
-        + report.format("cu_optimised")
-        + "__global__ void k(int* x) { *x = __CUDA_ARCH_LIST__ + MARK; }\n"
-        'extern "C" int launch() { int h = 0, *d; cudaMalloc(&d, 4); k<<<1, 1>>>(d);'
-        " cudaMemcpy(&h, d, 4, cudaMemcpyDeviceToHost); return h; }"
+        f"{level}__global__ void k(float* x) {{ x[threadIdx.x] *= FACTOR; }}\n"
+        "int scale(float* x, int n) { k<<<1, n>>>(x); cudaDeviceSynchronize(); return optimised; }"
     )
     Path("setup.py").write_text(
         "from setuptools import setup\nfrom torch.utils.cpp_extension import BuildExtension, CUDAExtension\n"
         "setup(name='e', cmdclass={'build_ext': BuildExtension}, ext_modules=["
         "CUDAExtension('e', ['host.cpp', 'device.cu'], extra_compile_args={'nvcc': ['-O3'], 'cxx': []})])"
     )
-    options = ["--policy=conservative", "--arch=7.5+PTX", "--flags=-DMARK=3"]
-    built = gpudoctor("run", *options, "--", sys.executable, "setup.py", "build_ext", "--inplace")
-    assert built.code == 0, built
-    use = f"import torch, ctypes; e = ctypes.CDLL('{next(tmp_path.glob('e.*so'))}'); "
-    use += "print(e.cpp_optimised(), e.cu_optimised(), e.launch())"
-    assert subprocess.check_output([sys.executable, "-c", use], text=True).split() == ["0", "0", "753"]
+    built = gpudoctor("run", option, "--flags=-DFACTOR=3", "--", sys.executable, "setup.py", "build_ext", "--inplace")
+    assert built.code == 0 and "saw 2 compiles, 1 link" in built.err, built
+    use = "import torch, e; x = torch.rand(999, device='cuda'); y = x.clone(); "
+    use += "print(e.optimised(), e.scale(y), torch.equal(y, 3 * x))"
+    assert subprocess.check_output([sys.executable, "-c", use], text=True).split() == [optimised, optimised, "True"]
+
+
+def test_bisect_of_a_command_finds_the_file_and_the_projects_own_device_flag(sole_sanitizer):
+    shutil.copy(PROGRAMS / "fastmath_denormal.cu", "guilty.cu")
+    Path("other.cu").write_text("__global__ void other() {}")
+    Path("Makefile").write_text(
+        "all: other.o guilty.o ; nvcc $^ && ./a.out\n%.o: %.cu ; nvcc -O2 --use_fast_math -c $<"
+    )
+    result = as_json("bisect", "--", "make").json
+    assert [result[key] for key in ("side", "cure", "files")] == ["device", ["--ftz=false"], ["guilty.cu"]], result

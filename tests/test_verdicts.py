@@ -109,3 +109,14 @@ def test_a_rule_that_forbids_release_cannot_soften_a_trial_that_does_not_build()
     rule = Rule("ours", "t", when=HOLDS, forbids_release=True, log=("first phrase",))
     book = RuleBook({**bundled().rules, "ours": rule}, bundled().trials)
     assert not judge(machine(trials=failing("stdlib", "first phrase")), Options(), book).ok
+
+
+@settings(seeded, max_examples=400)
+@given(situations())
+def test_no_other_rule_or_its_waiver_can_excuse_a_trial_that_its_own_rule_calls_an_error(situation):
+    facts, options, book = situation
+    own = Rule("own", "t", severity="error", trial="mine", forbids_release=False)
+    outcomes = [o for o in facts.trials if o.trial != "mine"]
+    outcomes.append(Outcome("mine", "Release", "run-failed", "second phrase\nfirst phrase"))
+    report = judge(replace(facts, trials=tuple(outcomes)), options, RuleBook({**book.rules, "own": own}, book.trials))
+    assert not report.ok

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpudoctor.checks import tables
-from gpudoctor.checks.examples import asking, log
-from gpudoctor.model.facts import USABLE, Facts
+from gpudoctor.checks.examples import asking, log, watched
+from gpudoctor.model.facts import USABLE, Coverage, Facts, Sample
 from gpudoctor.model.options import Options
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, seen
 from gpudoctor.toolchain.archs import covers, dotted
@@ -136,7 +136,12 @@ ARCH_TOO_OLD_FOR_FEATURE = Rule(
 
 
 def _no_kernel_image(facts: Facts, options: Options) -> Iterator[RuleMatch]:
-    built = targets(facts)
+    # Once a build was watched, its real calls count, and not the plan's architectures.
+    for coverage in facts.build.coverage if facts.build else ():
+        if coverage.missing.count and not coverage.covering:
+            headline = f"no CUDA file of the build has code for compute capability {dotted(coverage.gpu)}:"
+            yield seen(headline, *coverage.missing.lines, sm=str(coverage.gpu))
+    built = () if facts.build else targets(facts)
     uncovered = [gpu for gpu in facts.gpus if built and not covers(built, gpu.capability)]
     # One GPU left out among several is often only there for the display.
     fatal = len(uncovered) == len(facts.gpus) or "gpu" in facts.assumed
@@ -175,6 +180,7 @@ NO_KERNEL_IMAGE = Rule(
     sources=("https://github.com/pytorch/pytorch/issues/167244",),
     fires_on=(
         asking("80-real"),
+        watched(compiles=1, coverage=(Coverage(90, 0, Sample(1, ("k.cu",))),)),
         log("cupy_backends.cuda.api.driver.CUDADriverError: CUDA_ERROR_NO_BINARY_FOR_GPU: no kernel image"),
     ),
     silent_on=(asking("80"),),

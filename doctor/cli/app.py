@@ -13,12 +13,10 @@ from gpudoctor.cli.shared import Command, ConfigFile, Format, Project, option, w
 from gpudoctor.cli.terminal import emit, notify
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.release import VERSION
-from gpudoctor.model.results import Report
-from gpudoctor.model.text import printable
+from gpudoctor.model.results import BuildReport, Report
 from gpudoctor.probe.components import component_names
 from gpudoctor.report import registry
 from gpudoctor.rules.assume import parse_assumptions
-from gpudoctor.system import process
 from gpudoctor.system.limits import spare_blas_threads
 from gpudoctor.watch.variables import plan_variables
 from gpudoctor.workflows.check import examine, probe, rejudge
@@ -141,7 +139,8 @@ def test(
 @app.command(cls=Command)
 @with_shared_options()
 def env(
-    project: Project, output: Annotated[str, option("--format", "sh|cmake|github|json", "Who will read it.")] = "sh"
+    project: Project,
+    output: Annotated[str, option("--format", "sh|fish|cmake|github|json", "Who will read it.")] = "sh",
 ) -> None:
     """Print the plan for eval, cmake -C or $GITHUB_ENV, or as JSON."""
     exporter = registry.load("exports", output)
@@ -154,26 +153,50 @@ def env(
 @app.command(cls=Command, context_settings={"allow_interspersed_args": False})
 @with_shared_options()
 def run(
-    project: Project, command: Annotated[list[str], typer.Argument(metavar="CMD", help="The build command, after --.")]
+    project: Project,
+    command: Annotated[list[str], typer.Argument(metavar="CMD", help="The build command, after --.")],
+    record_file: Annotated[Path | None, option("--record", "FILE", "Save every compiler call as JSON.")] = None,
+    assume: Annotated[list[str] | None, option("--assume", "KEY=VALUE", "The gpu or driver to build for.")] = None,
+    watch: Annotated[
+        bool, option("--watch/--no-watch", None, "Edit each call (default), or only set variables.")
+    ] = True,
+    output: Format = "text",
 ) -> None:
-    """Check, then run CMD with the plan in its environment; exits as CMD does."""
-    from gpudoctor.watch.guard import conflicts
+    """Check, then run CMD, and make each of its compiler calls obey the plan; exits as CMD does."""
+    from gpudoctor.system.foreground import die_of
+    from gpudoctor.watch.record import Record
+    from gpudoctor.workflows.run import run_build
 
-    report = _check(project)
-    _tell_on_stderr(report, project.verbose)
-    if not (report.ok and report.plan):
-        raise typer.Exit(1)
-    found = conflicts(report.plan, command, Path.cwd())
-    for conflict in found:
-        label = "refused" if conflict.refuse else "warning"
-        emit(printable(f"gpudoctor: {label}: {conflict.problem}\n  fix    {conflict.advice}"), sys.stderr)
-    if any(conflict.refuse for conflict in found):
-        raise typer.Exit(1)
-    try:
-        process.exec_replace(command, {**os.environ, **plan_variables(report.plan, report.facts, os.environ)})
-    except (OSError, ValueError) as error:
-        emit(printable(f"gpudoctor: cannot run '{command[0]}': {getattr(error, 'strerror', error)}"), sys.stderr)
-        raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
+    reporter = registry.load("formats", output)
+    options = replace(project.options, assume=parse_assumptions(assume or (), component_names()))
+    if others := sorted(set(options.assume) - {"gpu", "driver"}):
+        raise UsageError(f"`run` builds with the real tools, so it can assume only gpu and driver, not {others[0]}")
+    report = _check(replace(project, options=options))
+    record = Record(record_file) if record_file else None
+    if output.lower() == "text":
+        _tell_on_stderr(report, project.verbose)
+    result = BuildReport(None, findings=report.findings)
+    if report.ok:
+        # The terminal is the build's from here on.
+        with project.workspace(spinner=False) as workspace:
+            result = run_build(
+                command,
+                report,
+                options,
+                project.book,
+                workspace,
+                environ=os.environ,
+                watch=watch,
+                record=record,
+                warn=notify,
+            )
+    if report.ok or output.lower() != "text":
+        emit(reporter.render(result, project.verbose, sys.stderr), sys.stderr)
+    if record:
+        record.close(replace(result, findings=tuple(dict.fromkeys((*result.findings, *report.findings)))))
+    if result.exit_code < 0:
+        die_of(-result.exit_code)
+    raise typer.Exit(result.exit_code)
 
 
 @app.command(cls=Command)

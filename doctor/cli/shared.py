@@ -69,11 +69,11 @@ class Project:
         return self.verbosity > 0
 
     @contextlib.contextmanager
-    def workspace(self) -> Iterator[Workspace]:
+    def workspace(self, *, spinner: bool = True) -> Iterator[Workspace]:
         """A workspace that shows its progress, or under -vv its commands."""
         environ, options = original_environment(os.environ), self.options
         with (
-            show_commands() if self.verbosity > 1 else progress_line() as progress,
+            show_commands() if self.verbosity > 1 else progress_line(spinner) as progress,
             open_workspace(environ, options.timeout, not options.no_cache, progress) as opened,
         ):
             yield opened
@@ -126,7 +126,12 @@ def _annotation(name: str, setting: Setting) -> Any:
 def _project(values: Mapping[str, Any]) -> Project:
     options, book = load_project(values["config"], notify)
     given = {name: value for name, value in values.items() if value is not None and value != [] and name != "verbose"}
-    options = replace(options, **{name: _setting(name, value) for name, value in given.items() if name in SETTINGS})
+    settings = {name: _setting(name, value) for name, value in given.items() if name in SETTINGS}
+    for name, value in settings.items():
+        before = getattr(options, name)
+        if isinstance(before, SourcedValue) and before.value != value.value:
+            notify(f"{_flag(name)} is used in place of the value in {before.source} ({before.value})")
+    options = replace(options, **settings)
     ignored = [book.rule(rule_id).id for listed in given.get("ignore", ()) for rule_id in listed.split(",")]
     options = replace(options, waivers={**options.waivers, **dict.fromkeys(ignored, "--ignore")})
     words = tuple(word for name, value in given.items() for word in _words(name, value))

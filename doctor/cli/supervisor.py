@@ -15,9 +15,9 @@ from collections.abc import Callable, Iterator
 from typing import TextIO
 
 from gpudoctor.model.errors import UsageError
+from gpudoctor.system.foreground import die_with_parent
 from gpudoctor.system.process import Result
 
-_PR_SET_PDEATHSIG = 1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _NOBODY, _FINISHED = -1, -2
 
@@ -56,7 +56,7 @@ def supervised(run: Callable[[ReferenceGuard], int]) -> int:
         guard.state.value = _NOBODY
         child = os.fork()
         if child == 0:
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            die_with_parent()
             if os.getppid() != parent:
                 os._exit(1)
             try:

@@ -45,9 +45,9 @@ def show_commands() -> Iterator[Progress]:
 
 
 @contextlib.contextmanager
-def progress_line() -> Iterator[Progress]:
+def progress_line(wanted: bool) -> Iterator[Progress]:
     """A spinner on a terminal, and silence in a log."""
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+    if not wanted or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield lambda message: None
         return
     from rich.console import Console

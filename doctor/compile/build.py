@@ -78,6 +78,13 @@ def build_with_host(
     return _build(CompilerCall.of_command(command, "gcc", read_response_file), facts, workspace)
 
 
+def build_c_library(source: Path, compiler: str, facts: Facts, workspace: Workspace) -> Built:
+    """Build a C file into a library that needs only the C library. It is not optimised, whatever the plan."""
+    flags = ("-O0", "-w", "-shared", "-fPIC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-nodefaultlibs")
+    command = (compiler, *flags, "-x", "c", str(source), "-x", "none", "-Wl,--as-needed,--trace", "-ldl", "-lc")
+    return _build(CompilerCall.of_command(command, "gcc"), facts, workspace)
+
+
 def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
     folder, started = workspace.new_folder(), time.time_ns()
     product, header_list = folder / "product", folder / "headers.d"

@@ -19,7 +19,7 @@ _INCLUDE_FOLDERS = ("-I", "-isystem", "-iquote", "-idirafter")
 _FOLLOWED = (INPUT, *_INCLUDE_FOLDERS, "-include", "-imacros", "-L", "-l", "-D", "-U", "-ccbin")
 # These name no file, and mean the same on every machine.
 _SELF_CONTAINED = (
-    r"-(O|g\w*|gdwarf-\d|W[\w+-]*|w|m[\w.-]+|f[\w+-]+|std|ansi|pedantic[\w-]*|pipe|pthread|shared|static[\w+-]*|x)"
+    r"-(O|g\w*|gdwarf-\d|W[\w+-]*|w|m[\w.-]+|f[\w+-]+|std|ansi|pedantic[\w-]*|pipe|pthread|shared|nodefaultlibs|static[\w+-]*|x)"
     r"|--param"
 )
 _READS_A_FILE_OR_THE_CPU = (
@@ -58,21 +58,22 @@ def inputs_of(call: CompilerCall, headers: Sequence[str], linked: Sequence[str],
         return None
 
     in_toolkit = [facts.toolkit.include, f"{facts.toolkit.include}/cccl"] if facts.toolkit.include else []
-    roots = {root.rstrip("/") or "/" for root in (*given, *facts.host.include_path, *in_toolkit)}
+    roots = {*given, *facts.host.include_path, *in_toolkit}
     # A header that was found as ROOT/name is shadowed by any other root that gains that name.
-    names = {
-        path[len(root) + 1 :]
-        for path in map(os.path.normpath, headers)
-        for root in roots
-        if path.startswith(f"{root}/")
-    }
-    names.update(name for text in texts for name in re.findall(_INCLUDED_NAME, text))
+    names = {name for text in texts for name in re.findall(_INCLUDED_NAME, text)}
+    own_names, found = set(names), [os.path.abspath(path) for path in headers]
+    for root in {os.path.abspath(root).rstrip("/") + "/" for root in roots}:
+        names.update(path[len(root) :] for path in found if path.startswith(root))
     # "name" is looked for beside the file that includes it, and that of -include in the working folder.
     roots.update(os.path.dirname(path) or "." for path in own_headers)
     forced = [*call.values("-include", "-imacros"), *call.passed_to_host.values("-include", "-imacros")]
     if relative := [name for name in forced if not os.path.isabs(name)]:
         roots.add(".")
         names.update(relative)
+    # A precompiled header is read in its source's place, and neither is listed.
+    places = [os.path.join(root, name) for root in roots for name in (*own_names, *forced)]
+    if any(os.path.exists(place + suffix) for place in places for suffix in (".gch", ".pch")):
+        return None
     subfolders = {os.path.dirname(name) for name in names} | {""}
     folders = {os.path.join(root, subfolder) for root in roots for subfolder in subfolders}
     folders.update(os.path.dirname(path) or "." for path in (*headers, *linked))

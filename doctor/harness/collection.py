@@ -17,6 +17,8 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.system.limits import as_exhaustion
 from gpudoctor.system.process import Cancelled
 
+_IMPORT_LINE = rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+[^#\n]*"
+
 
 def collect(paths: Iterable[Path]) -> list[DeclaredCase]:
     """Every case that the files declare, each once and with an id of its own, operator by operator."""
@@ -33,15 +35,7 @@ def collect(paths: Iterable[Path]) -> list[DeclaredCase]:
 
 def _files(path: Path) -> list[Path]:
     if path.is_dir():
-        texts = {file.resolve(): file.read_bytes() for file in _python_files(path)}
-        # Loading a file runs it, so setup.py and its like are left alone.
-        stems = [re.escape(os.fsencode(file.stem)) for file, text in texts.items() if b"FunctionCompare" in text]
-        about_operators = rb"\b(%b)\b" % b"|".join([b"gpudoctor", b"Dense", *stems])
-        return [
-            file
-            for file, text in texts.items()
-            if b"FunctionCompare" in text or (b".case(" in text and re.search(about_operators, text))
-        ]
+        return _declaring({file.resolve(): file.read_bytes() for file in _python_files(path)})
     if not path.exists():
         raise UsageError(f"{path} does not exist")
     if path.suffix in (".py", ".cu") and path.with_suffix(".py").is_file():
@@ -49,11 +43,33 @@ def _files(path: Path) -> list[Path]:
     raise UsageError(f"{path} is neither a folder nor an operator's .py file")
 
 
+def _declaring(texts: dict[Path, bytes]) -> list[Path]:
+    """The files that name FunctionCompare, and those that import one that is chosen.
+
+    Loading a file runs it, so setup.py and its like are left alone.
+    """
+    imports = {
+        file: set(re.findall(rb"\w+", b" ".join(re.findall(_IMPORT_LINE, text)))) for file, text in texts.items()
+    }
+    chosen = {file for file, text in texts.items() if b"FunctionCompare" in text}
+    while True:
+        names = {b"gpudoctor", *(os.fsencode((f.parent if f.stem == "__init__" else f).stem) for f in chosen)}
+        more = {file for file in texts if imports[file] & names and file.name != "setup.py"} - chosen
+        if not more:
+            return [file for file in texts if file in chosen]
+        chosen |= more
+
+
 def _python_files(root: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise UsageError(f"cannot look for tests in {error.filename}: {error.strerror}")
 
-    for folder, subfolders, names in os.walk(root, onerror=refuse):
+    visited = set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if os.path.realpath(folder) in visited:
+            subfolders.clear()
+            continue
+        visited.add(os.path.realpath(folder))
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name != "site-packages")
         files = (Path(folder, name) for name in sorted(names) if name.endswith(".py"))
         yield from filter(Path.is_file, files)
@@ -66,6 +82,7 @@ class _TestModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._by_path: dict[str, ModuleType] = {}
         # Those that a test file could import from, and that Python does not search by itself.
         self.folders: list[str] = []
+        self._beside: str | None = None
 
     def load(self, file: Path) -> None:
         if str(file) in self._by_path:
@@ -74,21 +91,28 @@ class _TestModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         assert spec is not None
         module = sys.modules[spec.name] = self._by_path[str(file)] = importlib.util.module_from_spec(spec)
         path, known, writes_no_bytecode = list(sys.path), set(sys.modules), sys.dont_write_bytecode
-        # Last on the path: its neighbours can be imported, but shadow nothing.
-        sys.path.append(str(file.parent))
+        # Last on the path: its neighbours can be imported, but shadow nothing that is installed.
+        self._beside = str(file.parent)
+        sys.path.append(self._beside)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         # Bytecode goes by whole seconds, and would miss a quick edit of a reference.
         sys.dont_write_bytecode = True
         try:
             _execute(file, module)
         finally:
-            added = [os.path.realpath(folder) for folder in sys.path if folder not in path]
-            self._put_away([name for name in sys.modules if name not in known], added)
+            self.folders += [os.path.realpath(folder) for folder in sys.path if folder not in path]
+            self._put_away([name for name in sys.modules if name not in known])
+            self._beside = None
             sys.meta_path.remove(self)
             sys.path[:], sys.dont_write_bytecode = path, writes_no_bytecode
 
-    def _put_away(self, names: Sequence[str], folders: Sequence[str]) -> None:
-        self.folders += folders
+    def mentions(self, folder: str, name: str) -> bool:
+        """Whether any file in the folder that was run has this word."""
+        files = (Path(path) for path in self._by_path if os.path.dirname(path) == folder and path.endswith(".py"))
+        return any(re.search(rb"\b%b\b" % re.escape(name.encode()), file.read_bytes()) for file in files)
+
+    def _put_away(self, names: Sequence[str]) -> None:
+        folders = [os.path.realpath(folder) for folder in sys.path if not _is_installed(folder)]
         helpers = {name for name in names if "." not in name and _folder_of(sys.modules[name]) in folders}
         for name in names:
             module = sys.modules.pop(name) if name.partition(".")[0] in helpers else sys.modules[name]
@@ -97,10 +121,13 @@ class _TestModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
+        # A neighbour comes before a file of its name on PYTHONPATH.
+        neighbour = PathFinder.find_spec(name, [self._beside]) if self._beside and path is None else None
+        if spec and neighbour and neighbour.origin and not _is_installed(spec.origin or ""):
+            spec = neighbour
         if spec and spec.origin and os.path.realpath(spec.origin) in self._by_path:
             spec.loader = self
-            return spec
-        return None
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return self._by_path[os.path.realpath(spec.origin or "")]
@@ -119,8 +146,15 @@ class _LateImports(importlib.abc.MetaPathFinder):
         specs = {folder: PathFinder.find_spec(name, [folder]) for folder in self._modules.folders if path is None}
         having = [folder for folder, spec in specs.items() if spec]
         if len(having) > 1:
+            having = [folder for folder in having if self._modules.mentions(folder, name)] or having
+        if len(having) > 1:
             raise ImportError(f"{' and '.join(having)} each have a '{name}'; import it at the top of the test file")
-        return (self._modules.find_spec(name, having) or specs[having[0]]) if having else None
+        return self._modules.find_spec(name, having) if having else None
+
+
+def _is_installed(path: str) -> bool:
+    standard_library = os.path.dirname(os.__file__)
+    return path.startswith(standard_library) or re.search(r"/(site|dist)-packages\b", path) is not None
 
 
 def _attribute(module: object, name: str) -> object:

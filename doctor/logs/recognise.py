@@ -67,8 +67,8 @@ def earliest_by_rule(matches: Iterable[LogMatch]) -> dict[str, LogMatch]:
     return merged
 
 
-def find_in_trial(output: str, rules: Iterable[Rule]) -> list[LogMatch]:
-    """The faults that a trial's output shows."""
+def find_in_output(output: str, rules: Iterable[Rule], *, in_trial: bool = False) -> list[LogMatch]:
+    """The faults that one tool's output shows."""
     squeezed, lowered = squeeze(output.encode(errors="replace")), lower(output)
-    likely = (signature for signature in signatures(rules, in_trial=True) if signature.phrase.could_be_in(squeezed))
+    likely = (signature for signature in signatures(rules, in_trial=in_trial) if signature.phrase.could_be_in(squeezed))
     return [match for signature in likely if (match := find(signature, output, lowered))]

@@ -168,7 +168,7 @@ class Request:
     cxxflags: tuple[str, ...] = ()
     # Known cures that the user gave to nvcc or to the C++ compiler. The plan gives them to both.
     cures: tuple[str, ...] = ()
-    # False for CUDAARCHS and TORCH_CUDA_ARCH_LIST, each of which is meant for one build tool.
+    # Whether they were given to gpudoctor. A variable is meant only for the build tools that read it.
     archs_chosen: bool = False
     gnu_dialect: bool = False
     # What follows the compiler's name in CUDACXX, CXX and CC.
@@ -221,6 +221,73 @@ class AppliedRemedy:
 
 
 @dataclass(frozen=True, slots=True)
+class Sample:
+    """How many there are of something, and the first few."""
+
+    count: int = 0
+    first: tuple[str, ...] = ()
+
+    def plus(self, item: str) -> "Sample":
+        """The sample with one more."""
+        return Sample(self.count + 1, (*self.first, item)[:3])
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """The first few, and how many more there are."""
+        more = self.count - len(self.first)
+        return (*self.first, f"and {more} more") if more else self.first
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """How many of a build's CUDA files have code for one kind of GPU, and which have none."""
+
+    gpu: int
+    covering: int = 0
+    missing: Sample = Sample()
+
+
+@dataclass(frozen=True, slots=True)
+class FailedCall:
+    """A compiler call that failed: its source or output, its errors, and what the plan had changed in it."""
+
+    file: str
+    errors: str
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class WatchedBuild:
+    """What `run` saw of a build."""
+
+    # Why nothing could be seen.
+    unwatched: str = ""
+    compiles: int = 0
+    links: int = 0
+    # Calls that only find something out.
+    probes: int = 0
+    changed: int = 0
+    # Each option, and in how many calls.
+    added: dict[str, int] = field(default_factory=dict)
+    removed: dict[str, int] = field(default_factory=dict)
+    # The host flags without which the code may be wrong.
+    must_hold: tuple[str, ...] = ()
+    device_debug: Sample = Sample()
+    old_objects: Sample = Sample()
+    escaped: Sample = Sample()
+    coverage: tuple[Coverage, ...] = ()
+    failures: tuple[FailedCall, ...] = ()
+    # Compilers besides the plan's.
+    checked: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    torch_compiles: int = 0
+    blind_torch_archs: str = ""
+    # A CMake folder that is configured for Debug under a Release plan.
+    debug_folder: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Facts:
     """All that a verdict rests on."""
 
@@ -239,6 +306,7 @@ class Facts:
     trials: tuple[Outcome, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     fixes: tuple[AppliedRemedy, ...] = ()
+    build: WatchedBuild | None = None
 
     def component(self, name: str) -> Component:
         """What a component's probe saw; "unknown" if it did not run."""

@@ -25,6 +25,7 @@ class SourcedValue:
     # For people, such as "--arch" or "CUDAARCHS"; logic goes by `origin`.
     source: str
     origin: Origin = "named"
+    in_config: bool = False
 
 
 class Setting(NamedTuple):

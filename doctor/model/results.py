@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gpudoctor.model.facts import BuildType, Facts
+from gpudoctor.model.facts import BuildType, Facts, WatchedBuild
 
 Severity = Literal["error", "warning", "info"]
 Status = Literal["passed", "failed", "crashed", "skipped"]
@@ -104,6 +104,25 @@ class Report:
 
 
 @dataclass(frozen=True, slots=True)
+class BuildReport:
+    """The result of `run`."""
+
+    # The command's exit code, or minus its signal; None if it was not started.
+    command_exit: int | None
+    build: WatchedBuild | None = None
+    findings: tuple[Finding, ...] = ()
+    refusals: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        """The command's, unless it was refused something, or succeeded with code that escaped the plan."""
+        escaped = any(finding.id == "plan-escaped" and finding.severity == "error" for finding in self.findings)
+        if self.command_exit is None or (self.refusals and self.command_exit >= 0):
+            return 1
+        return 1 if escaped and self.command_exit == 0 else self.command_exit
+
+
+@dataclass(frozen=True, slots=True)
 class Listing:
     """The cases that `test` would run; each is reported as skipped."""
 
@@ -151,6 +170,9 @@ class Diagnosis:
     verdict: Verdict = "unknown"
     evidence: tuple[str, ...] = ()
     rule: str = ""
+    # The fewest sources that need the cure; none if the failure follows no source's flags alone.
+    files: tuple[str, ...] = ()
+    known_rule: str | None = None
 
     @property
     def cure_in_words(self) -> str:
@@ -181,4 +203,4 @@ class Reference:
     detailed: bool
 
 
-Result = Report | Listing | Explanation | Difference | Diagnosis | Reference
+Result = Report | BuildReport | Listing | Explanation | Difference | Diagnosis | Reference

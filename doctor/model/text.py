@@ -1,4 +1,4 @@
-"""Turning tools' output into text that is safe to show."""
+"""Text that is safe to show, or to write into a file."""
 
 import re
 
@@ -13,6 +13,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return re.sub(_UNPRINTABLE, "", re.sub(ESCAPE_SEQUENCE, "", text))
+
+
+def cmake_quote(text: str) -> str:
+    """The text as one argument in a CMake file."""
+    return '"' + re.sub(r'[\\"$@]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
 
 
 def shorten(text: str, limit: int = 300) -> str:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from gpudoctor.model.facts import Attempt, BuildType, Facts
 from gpudoctor.model.results import Plan
+from gpudoctor.plan.edits import with_standard
 from gpudoctor.toolchain import gencode, requested
 from gpudoctor.toolchain.archs import Arch, parse_arch
 from gpudoctor.toolchain.arguments import Flags, behind_xcompiler
 from gpudoctor.toolchain.call import CompilerCall
-from gpudoctor.toolchain.standards import Standard, find_standard
+from gpudoctor.toolchain.standards import Standard
 from gpudoctor.toolchain.targets import targets
 
 LEVELS: dict[BuildType, Flags] = {"Release": ("-DNDEBUG", "-O3"), "Debug": ("-g", "-O0")}
@@ -67,13 +68,6 @@ def building_only(nvcc: CompilerCall, archs: Sequence[Arch]) -> CompilerCall:
     if gencode.keyword_of(nvcc):
         nvcc = nvcc.without("-arch")
     return gencode.adding_archs(gencode.keeping_targets(nvcc, lambda target: target.arch in wanted), archs)
-
-
-def with_standard(host: CompilerCall, standard: Standard) -> CompilerCall:
-    """A host call under this standard. One that has GNU's dialect keeps it, since its code may need that."""
-    own = find_standard(host.standard or "")
-    wanted = standard._replace(gnu=standard.gnu or bool(own and own.gnu))
-    return host if own == wanted else host.ending_with([wanted.host_flag])
 
 
 def nvcc_level(build_type: BuildType, device_debug: bool, nvcc: CompilerCall) -> Flags:

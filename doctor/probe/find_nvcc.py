@@ -28,8 +28,9 @@ def choose_nvcc(named: SourcedValue | None, workspace: Workspace) -> SourcedValu
 
 def installed_nvccs(workspace: Workspace) -> Iterator[SourcedValue]:
     """Every nvcc that can be found, the likeliest first."""
-    if on_path := workspace.which("nvcc"):
-        yield SourcedValue(on_path, "PATH", "environment")
+    for folder in workspace.environ["PATH"].split(os.pathsep):
+        if on_path := workspace.which("nvcc", folder or "."):
+            yield SourcedValue(on_path, "PATH", "environment")
     roots = [(workspace.environ.get(name, ""), name) for name in HOME_VARIABLES]
     for pattern in _INSTALL_FOLDERS:
         roots += [(root, "its install folder") for root in sorted(glob.glob(pattern), key=numbers, reverse=True)]

@@ -11,9 +11,8 @@ from gpudoctor.toolchain import archs, gencode, requested
 from gpudoctor.toolchain.arguments import Flags
 from gpudoctor.toolchain.call import CompilerCall, Family
 from gpudoctor.toolchain.quoting import refuse_shell_flags, split
-from gpudoctor.toolchain.standards import parse_standard
+from gpudoctor.toolchain.standards import find_standard, parse_standard
 
-# Each is meant for one build tool, unlike architectures given to gpudoctor.
 ARCH_VARIABLES = ("CUDAARCHS", "TORCH_CUDA_ARCH_LIST")
 
 
@@ -60,6 +59,14 @@ def with_options(request: Request, options: Options, arch_variables: dict[str, s
     }
     for source, words in by_source.items():
         refuse_shell_flags(_nvcc_call(words, request), source)
+    nvcc = requested.nvcc_flags(request)
+    contested = {name: list(dict.fromkeys(nvcc.values(name))) for name in ("-arch", "-std")}
+    notes = [
+        f"nvcc takes the last {name}, {nvcc.last(name)}, of {', '.join(values)}"
+        for name, values in contested.items()
+        if len(values) > 1
+    ]
+    request = replace(request, overridden=tuple(notes))
     return _with_standard(_with_archs(request, options, arch_variables), options)
 
 
@@ -109,11 +116,16 @@ def _with_archs(request: Request, options: Options, variables: dict[str, str]) -
         for name, value in variables.items()
         if value.strip().lower() not in ("", "off")
     ]
-    others = [*by_tool, in_environment] if in_environment and in_environment.value else by_tool
+    others = by_tool
+    if in_environment and in_environment.value:
+        others.append(replace(in_environment, origin="environment"))
     # What is given to gpudoctor adds up, and beats the environment.
     chosen = [options.arch] if options.arch else []
     if given and given.value:
-        chosen.append(given)
+        # But a flag beats the file, and a list beats a word such as `native`.
+        beaten_by_flag = options.arch and options.flags and options.flags.in_config and not options.arch.in_config
+        is_keyword = options.arch and gencode.keyword_of(_nvcc_call(request.flags, request))
+        (others if beaten_by_flag or is_keyword else chosen).append(given)
     if not chosen:
         chosen, others = others[:1], others[1:]
     if not chosen:
@@ -150,4 +162,7 @@ def _with_standard(request: Request, options: Options) -> Request:
     overridden = request.overridden
     if options.std and in_flags and in_flags != standard.nvcc_flag:
         overridden += (f"The standard comes from {options.std.source}, not from -std={in_flags} in nvcc's flags",)
+    for_host = requested.cxx_flags(request).standard
+    if for_host and (own := find_standard(for_host)) and own.year != standard.year:
+        overridden += (f"The host compiler gets C++{standard.year:02} too, and not -std={for_host} from CXXFLAGS",)
     return replace(request, std=standard.year, gnu_dialect=standard.gnu, overridden=overridden)

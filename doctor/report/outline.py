@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gpudoctor.model.results import (
+    BuildReport,
     CaseResult,
     Diagnosis,
     Difference,
@@ -17,6 +18,7 @@ from gpudoctor.model.results import (
     Result,
     Status,
 )
+from gpudoctor.report import build_outline
 from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
 from gpudoctor.report.machine_rows import machine_table
 
@@ -28,6 +30,8 @@ def outline(result: Result, verbose: bool) -> list[Block]:
     """The blocks that show a result."""
     if isinstance(result, Report):
         return list(_report(result, verbose))
+    if isinstance(result, BuildReport):
+        return list(_build(result, verbose))
     if isinstance(result, Listing):
         return [Line(case.id) for case in result.cases]
     if isinstance(result, Explanation):
@@ -66,6 +70,16 @@ def _report(report: Report, verbose: bool) -> Iterator[Block]:
     if report.cases:
         yield from _cases(report.cases, verbose)
     yield from _verdict(report, verbose)
+
+
+def _build(report: BuildReport, verbose: bool) -> Iterator[Block]:
+    yield from build_outline.opening(report)
+    for finding in report.findings:
+        if finding.severity == "info" and not verbose:
+            yield Line(f"info[{finding.id}]: {finding.title}", "quiet")
+        else:
+            yield _finding(finding, verbose)
+    yield from build_outline.closing(report)
 
 
 def _verdict(report: Report, verbose: bool) -> Iterator[Block]:
@@ -167,15 +181,18 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[Block]:
     if diagnosis.outcome != "reproduced":
         yield Entry(diagnosis.outcome, diagnosis.summary, "error", details)
         return
-    details = [("side", f"{diagnosis.side}, from {diagnosis.level} up"), *details, ("builds", str(diagnosis.builds))]
+    where = [("side", f"{diagnosis.side}, from {diagnosis.level} up"), *(("file", file) for file in diagnosis.files)]
+    details = [*where, *details, ("builds", str(diagnosis.builds))]
     yield from (Entry("reproduced", diagnosis.summary, "info", details), Gap())
     if diagnosis.rule:
         yield from (Entry("rule", "for gpudoctor.toml", "info", [], diagnosis.rule), Gap())
     if diagnosis.cure_in_words:
-        yield Line(f"Cure: {diagnosis.cure_in_words} (verified)", "good")
+        scope = f", for {', '.join(diagnosis.files)}" if diagnosis.files else ""
+        yield Line(f"Cure: {diagnosis.cure_in_words}{scope} (verified)", "good")
     else:
         yield Line("Cure: no flag cures it", "warning")
-    yield Line(f"Verdict: {diagnosis.verdict}{_GLOSSES.get(diagnosis.verdict, '')}", "warning")
+    gloss = f" (known as {diagnosis.known_rule})" if diagnosis.known_rule else _GLOSSES.get(diagnosis.verdict, "")
+    yield Line(f"Verdict: {diagnosis.verdict}{gloss}", "warning")
 
 
 def _reference(reference: Reference) -> Iterator[Block]:

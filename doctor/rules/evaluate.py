@@ -119,7 +119,7 @@ def _from_trials(facts: Facts, options: Options, book: RuleBook, values: FactVal
         if nothing_builds and did_not_build and trial_of(failure, book).severity == "warning":
             yield nothing_builds, RuleMatch((), "info", trials=(failure.trial,))
             continue
-        for rule_id, match in account_for(failure, cured_by_debug, book, values):
+        for rule_id, match in account_for(failure, cured_by_debug, book, values, options.waivers):
             yield rule_id, match
             is_error = match.severity == "error" and rule_id not in options.waivers
             if failure.trial == BUILD_TRIAL and did_not_build and is_error:

@@ -1,9 +1,10 @@
 """Finding the rule that accounts for each failed trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
-from gpudoctor.logs.recognise import find_in_trial
+from gpudoctor.logs.recognise import find_in_output
 from gpudoctor.model.facts import Outcome
+from gpudoctor.model.results import Severity
 from gpudoctor.model.rule import Rule, RuleBook, RuleMatch, Trial
 from gpudoctor.model.text import first_errors
 from gpudoctor.rules.causes import root_cause_first
@@ -31,25 +32,30 @@ def failures(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, bool]]:
 
 
 def account_for(
-    failure: Outcome, cured_by_debug: bool, book: RuleBook, values: FactValues
+    failure: Outcome, cured_by_debug: bool, book: RuleBook, values: FactValues, waived: Container[str]
 ) -> list[tuple[str, RuleMatch]]:
     """The rules that a failure fires. There is always one: `trial-failed` takes what no other claims."""
     trial = trial_of(failure, book)
-    in_output = [] if cured_by_debug else root_cause_first(find_in_trial(failure.output, book.rules.values()), book)
-    if in_output:
-        rule = book.rules[in_output[0].rule]
-        evidence = (_headline(failure), *in_output[0].lines)
-        severity = None if rule.blocks_gpu else trial.severity
-        return [(rule.id, RuleMatch(evidence, severity, values=in_output[0].values, trials=(trial.id,)))]
     # A program that was meant to run and does not even build has proved nothing.
     has_proved = cured_by_debug or failure.status == "run-failed" or trial.action == "compile"
-    owners = [rule for rule in book.rules.values() if has_proved and rule.trial == trial.id]
-    matches = [
-        _proved(rule, trial, failure, cured_by_debug)
-        for rule in owners
-        if not rule.when or first_holding(rule.when, values) is not None
+    owners = [
+        rule
+        for rule in book.rules.values()
+        if has_proved and rule.trial == trial.id and (not rule.when or first_holding(rule.when, values) is not None)
     ]
-    return matches or [_unexplained(trial, failure)]
+    in_output = [] if cured_by_debug else find_in_output(failure.output, book.rules.values(), in_trial=True)
+    # A phrase of a waived rule takes the failure only if nothing else would.
+    in_output = [match for match in in_output if match.rule not in waived] or ([] if owners else in_output)
+    if not in_output:
+        return [_proved(rule, trial, failure, cured_by_debug) for rule in owners] or [_unexplained(trial, failure)]
+    cause = root_cause_first(in_output, book)[0]
+    severity: Severity | None = "error" if any(rule.severity == "error" for rule in owners) else trial.severity
+    # A CUDA program that finds no usable GPU says nothing against the toolchain.
+    if trial.uses_nvcc and book.rules[cause.rule].blocks_gpu:
+        severity = None
+    return [
+        (cause.rule, RuleMatch((_headline(failure), *cause.lines), severity, values=cause.values, trials=(trial.id,)))
+    ]
 
 
 def trial_of(outcome: Outcome, book: RuleBook) -> Trial:

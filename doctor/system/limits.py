@@ -51,6 +51,8 @@ def raise_if_tool_exhausted(tool: str, output: str, *, crashed: bool) -> None:
     memory = memory_limit()
     if memory and (re.search(_NO_MEMORY, output) or (memory < _TIGHT_MEMORY and (crashed or _died(output)))):
         raise exhausted(f"{tool} ran out of memory")
+    if "Too many open files" in output:
+        raise exhausted(f"{tool} could not open a file (ulimit -n)")
     if re.search(_NO_PROCESS, output):
         raise exhausted(f"{tool} could not start a process")
 
@@ -59,6 +61,8 @@ def as_exhaustion(error: BaseException) -> ExhaustedError | None:
     """The error to show, if a limit is the cause of one of Python's own."""
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return exhausted("gpudoctor ran out of memory")
+    if isinstance(error, OSError) and error.errno == errno.EMFILE:
+        return exhausted("gpudoctor could not open a file (ulimit -n)")
     if isinstance(error, BlockingIOError) or (isinstance(error, RuntimeError) and re.search(_NO_PROCESS, str(error))):
         return exhausted("gpudoctor could not start a process or a thread")
     if (

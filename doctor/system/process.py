@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, NoReturn
+from typing import Literal, NamedTuple
 
 from gpudoctor.system.limits import as_exhaustion
 from gpudoctor.system.watchdog import Watchdog
@@ -205,13 +205,6 @@ class Child:
         else:
             self._tail = (self._tail + data)[-(2**16) :]
         return bool(data)
-
-
-def exec_replace(command: Sequence[str], env: Mapping[str, str]) -> NoReturn:
-    """Replace this process, so that signals, the terminal and the exit code are the command's own."""
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(command[0], list(command), env)
 
 
 def cores() -> int:

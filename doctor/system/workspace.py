@@ -1,6 +1,7 @@
 """What every stage that does I/O needs: the environment, processes, a deadline, the cache and a scratch folder."""
 
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.system.cache import Cache, default_folder
 from gpudoctor.system.limits import raise_if_tool_exhausted
 from gpudoctor.system.process import ProcessRunner, Result, log_command
+from gpudoctor.toolchain.call import CompilerCall, family_of
 from gpudoctor.toolchain.quoting import is_plain
 
 Progress = Callable[[str], None]
@@ -43,7 +45,11 @@ class Workspace:
 
     def run(self, command: Sequence[str], timeout: float | None = None, cwd: str | None = None) -> Result:
         """Run a tool. If it fails for want of processes or memory, raise ExhaustedError and do not blame it."""
-        result = self.processes.run(command, timeout or self.timeout, self.tool_environment(), cwd)
+        environ = self.tool_environment()
+        # sccache starts a daemon that outlives the scratch folder, and could compile nothing without its TMPDIR.
+        if any(map(_leads_to_sccache, self._compilers_behind(command))):
+            environ["TMPDIR"] = self.environ.get("TMPDIR", "/tmp")
+        result = self.processes.run(command, timeout or self.timeout, environ, cwd)
         if result.ended == "exited" and not result.ok:
             raise_if_tool_exhausted(os.path.basename(command[0]), result.output, crashed=not 0 < result.code < 127)
         return result
@@ -67,6 +73,23 @@ class Workspace:
     def new_folder(self) -> Path:
         """An empty folder in the scratch space."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def _compilers_behind(self, command: Sequence[str]) -> list[str]:
+        if family_of(command[0]) != "nvcc":
+            return [command[0]]
+        named = CompilerCall.of_command(command).last("-ccbin") or self.environ.get("NVCC_CCBIN")
+        return [command[0], self.which(named or "gcc") or ""]
+
+
+@functools.lru_cache(64)
+def _leads_to_sccache(program: str) -> bool:
+    """As a link to it, or as a script that names it."""
+    try:
+        with open(program, "rb") as file:
+            script = file.read(2**16) if file.read(2) == b"#!" else b""
+    except (OSError, ValueError):
+        return False
+    return b"sccache" in script or os.path.basename(os.path.realpath(program)) == "sccache"
 
 
 def with_path(environ: Mapping[str, str]) -> dict[str, str]:

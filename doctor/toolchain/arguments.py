@@ -79,7 +79,9 @@ def parse_host(words: Sequence[str], read: ReadFile, depth: int = 0) -> tuple[Op
             options.append(_with_next_word(tables.HOST_WITH_VALUE[word], word, remaining, for_host=True))
         elif word.startswith(("-Wl,", "-Wp,", "-Wa,")):
             options.append(Option(word[:3], word[4:], (word,)))
-        elif word.startswith(tables.HOST_JOINED):
+        elif name in tables.HOST_LONG_NAMES:
+            options.append(Option(tables.HOST_LONG_NAMES[name], value, (word,)))
+        elif word.startswith(tables.HOST_JOINED) and not word.startswith(("-ObjC", "-obj", "-opt-")):
             joined = next(prefix for prefix in tables.HOST_JOINED if word.startswith(prefix))
             options.append(Option(joined, word[len(joined) :], (word,)))
         else:

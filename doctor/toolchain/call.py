@@ -29,6 +29,8 @@ Stage = Literal["query", "preprocess", "compile", "link"]
 
 LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
 SOURCE_SUFFIXES = (".cu", ".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP", ".i", ".ii", ".cppm", ".ixx")
+# A precompiled header is valid only under the flags of the sources that use it.
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".H")
 _COMPILER_NAME = r"(?:[\w.]+-)*(nvcc|gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(?:-?[0-9][0-9.]*)?"
 _QUERIES = ("-dryrun", "-###", "-V", "--version", "-h", "--help", "-clean")
 _PREPROCESSES = ("-E", "-M", "-MM")
@@ -66,6 +68,8 @@ class CompilerCall:
     ) -> "CompilerCall":
         """Parse a whole command, which must not be empty. Without `family`, the program's name decides."""
         at = 0
+        if os.path.basename(command[0]) == "env":
+            at = next((index for index, word in enumerate(command) if index and "=" not in word), 0)
         while os.path.basename(command[at]) in LAUNCHERS and at + 1 < len(command) and command[at + 1][:1] != "-":
             at += 1
         call = cls.of_flags(family or family_of(command[at]) or "gcc", command[at + 1 :], read)
@@ -132,6 +136,13 @@ class CompilerCall:
             elif option.name == INPUT and option.value and _is_source(option.value, language):
                 found.append(option.value)
         return found
+
+    @property
+    def compiles_cxx(self) -> bool:
+        """Whether its sources are C++ or CUDA, and not C."""
+        if languages := [language for language in self.values("-x") if language != "none"]:
+            return languages[-1] not in ("c", "c-header")
+        return "++" in os.path.basename(self.program) or not all(name.endswith((".c", ".h")) for name in self.sources)
 
     @property
     def libraries(self) -> list[str]:
@@ -225,7 +236,7 @@ class CompilerCall:
 
 def _is_source(file: str, language: str | None) -> bool:
     if language is None:
-        return file.endswith(SOURCE_SUFFIXES)
+        return file.endswith(SOURCE_SUFFIXES + _HEADER_SUFFIXES)
     return not language.startswith(("assembler", "f77", "f95"))
 
 

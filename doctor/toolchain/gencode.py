@@ -86,8 +86,19 @@ def keeping_targets(call: CompilerCall, keep: Callable[[Target], bool]) -> Compi
 
 def adding_archs(call: CompilerCall, archs: Iterable[Arch]) -> CompilerCall:
     """The call with the machine code and PTX that it lacks for these architectures."""
-    present = {target.arch for target in targets_of(call) if not target.is_lto}
-    return _adding(call, [target for arch in archs for target in targets_for(arch) if target.arch not in present])
+    return adding_targets(call, [target for arch in archs for target in targets_for(arch)])
+
+
+def adding_targets(call: CompilerCall, targets: Iterable[Target]) -> CompilerCall:
+    """The call with those of the targets whose code it lacks."""
+
+    def code_of(target: Target) -> tuple[Arch, bool]:
+        # nvcc refuses sm_100 beside sm_100f, and either runs on the same GPUs.
+        arch = target.arch
+        return arch._replace(variant=arch.variant.rstrip("f")) if arch.machine_code else arch, target.is_lto
+
+    present = set(map(code_of, targets_of(call)))
+    return _adding(call, [target for target in targets if code_of(target) not in present])
 
 
 def asks_for_lto(call: CompilerCall) -> bool:
@@ -100,7 +111,11 @@ def spelling_out_lto(call: CompilerCall) -> CompilerCall:
     if not call.has("-dlto"):
         return call
     machine_code = [target for target in targets_of(call) if target.code.startswith("sm_")]
-    return call.without("-dlto").adding([t._replace(code=t.code.replace("sm_", "lto_")).flag for t in machine_code])
+    flags = [target._replace(code=target.code.replace("sm_", "lto_")).flag for target in machine_code]
+    # -dlto implies this, and an lto_ target needs it.
+    if not call.has("-dc", "-rdc"):
+        flags.append("-rdc=true")
+    return call.without("-dlto").adding(flags)
 
 
 def _adding(call: CompilerCall, targets: list[Target]) -> CompilerCall:

@@ -77,10 +77,11 @@ HOST_WITH_VALUE = _by_spelling(
     -MF -MT -MQ -MJ -A -T -u -z -e -F -Xlinker/--for-linker -Xassembler -Xpreprocessor -Xclang -Xanalyzer -mllvm
     -Xarch_host -Xarch_device -Xcuda-ptxas -Xcuda-fatbinary -Xopenmp-target -Xoffload-linker --param -aux-info
     -dumpbase -dumpbase-ext -dumpdir -wrapper -target/--target -arch -gcc-toolchain -resource-dir -rpath
-    --config --serialize-diagnostics -working-directory -std/--std
+    --config --serialize-diagnostics -working-directory -std/--std --cuda-path -iframework
     """,
     with_long_names=False,
 )
+HOST_LONG_NAMES = {"--compile": "-c", "--preprocess": "-E", "--assemble": "-S", "--debug": "-g", "--optimize": "-O"}
 # Those whose value may follow with no space or equals sign.
 NVCC_JOINED = ("-D", "-U", "-I", "-L", "-l", "-O", "-x")
 HOST_JOINED = (*NVCC_JOINED, "-B", "-o", "-idirafter", "-isystem", "-include", "-imacros", "-iquote", "-MF", "-MT")

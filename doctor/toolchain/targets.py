@@ -29,5 +29,10 @@ def targets(facts: Facts) -> tuple[Arch, ...]:
     return merge(Arch(number) for number in [number for number in nearest if number] or [fallback])
 
 
+def nvcc_default(facts: Facts) -> list[Arch]:
+    """What a call that names no architecture gets: the toolkit's oldest or next to it, with PTX."""
+    return [Arch(number) for number in _plain_archs(facts)[:1]]
+
+
 def _plain_archs(facts: Facts) -> list[int]:
     return sorted(int(name) for name in facts.toolkit.archs if name.isdigit())

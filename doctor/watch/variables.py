@@ -8,14 +8,15 @@ from collections.abc import Mapping
 
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.results import Plan
-from gpudoctor.plan.configure import LEVELS, OWN_OPTIONS, nvcc_call, nvcc_level
+from gpudoctor.plan.configure import OWN_OPTIONS, archs_in, nvcc_call, nvcc_level
+from gpudoctor.plan.edits import adding_host_flags, with_standard
 from gpudoctor.system.workspace import with_path
-from gpudoctor.toolchain import gencode
-from gpudoctor.toolchain.archs import parse_arch
-from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
+from gpudoctor.toolchain import gencode, requested
+from gpudoctor.toolchain.arguments import Flags, words_of
 from gpudoctor.toolchain.call import CompilerCall, family_of
 from gpudoctor.toolchain.quoting import is_plain, split
 from gpudoctor.toolchain.standards import Standard
+from gpudoctor.toolchain.versions import release
 
 # What the plan replaced. Without it, a later check would take the plan's own -O0 for the user's.
 APPLIED = "GPUDOCTOR_APPLIED"
@@ -28,55 +29,43 @@ def original_environment(environ: Mapping[str, str]) -> dict[str, str]:
         now = restored.get(name)
         if now == applied and before is None:
             del restored[name]
-        elif now == applied or (now and applied and name.endswith(("FLAGS", "PATH"))):
+        elif now == applied or (now and applied and name.endswith(("FLAGS", "PATH", "PRELOAD"))):
             restored[name] = (now or "").replace(applied, before or "", 1)
     return restored
 
 
 def plan_variables(plan: Plan, facts: Facts, environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables to set in `environ`, which may already hold an earlier plan."""
+    """For a build that is not watched: the variables to set in `environ`, which may hold an earlier plan."""
     before = original_environment(environ)
-    wanted = {"CMAKE_BUILD_TYPE": plan.build_type} | _tools(plan, facts, before) | _flags(plan, facts, before)
+    wanted = tool_variables(plan, facts, before) | _flag_variables(plan, facts, before)
     if plan.archs:
-        wanted["CUDAARCHS"] = ";".join(plan.archs)
-        wanted["TORCH_CUDA_ARCH_LIST"] = ";".join(parse_arch(name).torch for name in plan.archs)
-    record = {name: [before.get(name), value] for name, value in wanted.items() if before.get(name) != value}
+        wanted["TORCH_CUDA_ARCH_LIST"] = _torch_archs(plan)
+    if archs := cmake_archs(plan, facts):
+        wanted["CUDAARCHS"] = archs
     stale = {name: before.get(name, "") for name in _applied(environ)}
-    return stale | wanted | {APPLIED: json.dumps(record, separators=(",", ":"))}
+    return stale | wanted | _record(wanted, before)
 
 
-def must_hold(plan: Plan) -> Flags:
-    """The host flags that have to come after the build's own."""
-    return (*plan.host_cures, "-O0") if plan.build_type == "Debug" else plan.host_cures
+def run_variables(plan: Plan, facts: Facts, environ: Mapping[str, str], loading: Mapping[str, str]) -> dict[str, str]:
+    """For a watched build: its whole environment. It chooses tools, and holds no flags."""
+    before = original_environment(environ)
+    wanted = tool_variables(plan, facts, before) | dict(loading)
+    # A project takes CUDAARCHS for the user's wish, and drops its own list. So it is only ever spelled out.
+    if plan.archs and before.get("CUDAARCHS", "").strip().lower() not in ("", "off"):
+        wanted["CUDAARCHS"] = ";".join(plan.archs)
+    # With no list and no GPU, torch fails.
+    has_own_list = bool(before.get("TORCH_CUDA_ARCH_LIST", "").strip())
+    if plan.archs and (plan.archs_chosen or not (has_own_list or facts.can_launch)):
+        wanted["TORCH_CUDA_ARCH_LIST"] = _torch_archs(plan)
+    return before | wanted | _record(wanted, before)
 
 
-def cuda_flags_variable(plan: Plan, facts: Facts) -> Flags:
-    """CUDAFLAGS: CMake adds the architectures itself, and nvcc reads its own two variables."""
-    request = facts.request
-    given = (*request.nvcc_arguments, *request.cudaflags, *request.flags)
-    own = CompilerCall.of_flags("nvcc", given, request.response_files.get).without(*OWN_OPTIONS)
-    return own.ending_with((*_additions(plan), *nvcc_level(plan.build_type, plan.device_debug, own))).flags
-
-
-def _additions(plan: Plan) -> Flags:
-    std = () if plan.std is None else (Standard(plan.std).nvcc_flag,)
-    return (*std, *plan.nvcc_cures, *behind_xcompiler(plan.host_cures))
-
-
-def _applied(environ: Mapping[str, str]) -> dict[str, tuple[str | None, str]]:
-    try:
-        record = json.loads(environ.get(APPLIED, "{}"))
-        return {
-            name: (None if old is None else str(old), str(new))
-            for name, (old, new) in record.items()
-            if name.isidentifier()
-        }
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        return {}
-
-
-def _tools(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str]:
-    variables = {} if before.get("PATH") else {"PATH": with_path(before)["PATH"]}
+def tool_variables(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str]:
+    """The variables that choose compilers, and CMake's default build type."""
+    variables: dict[str, str] = {"CMAKE_BUILD_TYPE": plan.build_type}
+    # A type that the user has set stays, unless it would optimise under Debug.
+    if plan.build_type == "Release" and before.get("CMAKE_BUILD_TYPE"):
+        variables["CMAKE_BUILD_TYPE"] = before["CMAKE_BUILD_TYPE"]
     path = with_path(before)["PATH"]
 
     def reach(program: str) -> None:
@@ -84,7 +73,7 @@ def _tools(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str
         found = shutil.which(os.path.basename(program), path=path)
         if not found or os.path.realpath(found) != os.path.realpath(program):
             folders = [os.path.dirname(program), path]
-            variables["PATH"] = path = os.pathsep.join(folders if found else reversed(folders))
+            path = os.pathsep.join(folders if found else reversed(folders))
 
     if plan.nvcc:
         variables["CUDACXX"] = plan.nvcc
@@ -106,40 +95,97 @@ def _tools(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str
     if plan.library_path:
         folders = [*before.get("LIBRARY_PATH", "").split(os.pathsep), plan.library_path]
         variables["LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys(filter(None, folders)))
-    return variables
+    return variables if path == before.get("PATH") else variables | {"PATH": path}
 
 
-def _flags(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str]:
+def cmake_archs(plan: Plan, facts: Facts) -> str:
+    """The architectures for CMake, or nothing if they are a blind default, which would beat the project's own."""
+    return ";".join(plan.archs) if facts.request.archs or facts.gpus else ""
+
+
+def cxx_flags_variable(plan: Plan, facts: Facts) -> Flags:
+    """CXXFLAGS: the user's, then the plan's."""
+    cxx = requested.cxx_flags(facts.request)
+    if plan.std is not None:
+        cxx = with_standard(cxx, Standard(plan.std, facts.request.gnu_dialect))
+    return _with_level(cxx.ending_with(plan.host_cures), plan).flags
+
+
+def cuda_flags_variable(plan: Plan, facts: Facts) -> Flags:
+    """CUDAFLAGS: CMake adds the architectures itself, and nvcc reads its own two variables."""
     request = facts.request
-    # Only NVCC_APPEND_FLAGS reaches every nvcc call, but it has no quoting.
-    extra = [*CompilerCall.of_flags("nvcc", request.flags).without(*OWN_OPTIONS).flags, *_additions(plan)]
-    if plan.archs_chosen:
-        extra += words_of(o for o in nvcc_call(plan, facts).options if o.name in gencode.TARGET_OPTIONS)
-    if plan.host_compiler and facts.host.origin != "default":
-        extra += ["-ccbin", plan.host_compiler]
-    if plan.build_type == "Debug":
-        extra += nvcc_level("Debug", plan.device_debug, CompilerCall("nvcc"))
-    plain = words_of(o for o in CompilerCall.of_flags("nvcc", extra).options if all(map(is_plain, o.words)))
-    kept = CompilerCall.of_flags("nvcc", before.get("NVCC_APPEND_FLAGS", "").split()).without("-ccbin")
+    given = (*request.nvcc_arguments, *request.cudaflags, *request.flags)
+    own = CompilerCall.of_flags("nvcc", given, request.response_files.get).without(*OWN_OPTIONS)
+    return _with_level(own.ending_with(_additions(plan)), plan).flags
+
+
+def _with_level(call: CompilerCall, plan: Plan) -> CompilerCall:
+    """A variable replaces the flags that Python, make or autoconf would have used, so in Release it needs a level."""
+    if plan.build_type == "Release":
+        return call if call.level else call.adding(["-O3"])
+    return call.ending_with(nvcc_level("Debug", plan.device_debug, call) if call.family == "nvcc" else ("-g", "-O0"))
+
+
+def _torch_archs(plan: Plan) -> str:
+    return ";".join(arch.torch for arch in archs_in(plan))
+
+
+def _additions(plan: Plan) -> Flags:
+    standard = [] if plan.std is None else [Standard(plan.std).nvcc_flag]
+    return adding_host_flags(CompilerCall.of_flags("nvcc", [*standard, *plan.nvcc_cures]), plan.host_cures).flags
+
+
+def _record(wanted: Mapping[str, str], before: Mapping[str, str]) -> dict[str, str]:
+    changed = {name: [before.get(name), value] for name, value in wanted.items() if before.get(name) != value}
+    return {APPLIED: json.dumps(changed, separators=(",", ":"))}
+
+
+def _applied(environ: Mapping[str, str]) -> dict[str, tuple[str | None, str]]:
+    try:
+        record = json.loads(environ.get(APPLIED, "{}"))
+        return {
+            name: (None if old is None else str(old), str(new))
+            for name, (old, new) in record.items()
+            if name.isidentifier()
+        }
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def _flag_variables(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[str, str]:
     variables = {
-        "CXXFLAGS": shlex.join(plan.cxx_flags),
+        "CXXFLAGS": shlex.join(cxx_flags_variable(plan, facts)),
         "CUDAFLAGS": shlex.join(cuda_flags_variable(plan, facts)),
-        "NVCC_APPEND_FLAGS": " ".join(kept.ending_with(plain).flags),
+        "NVCC_APPEND_FLAGS": _append_flags(plan, facts, before),
     }
-    return variables | holding_variables(must_hold(plan), before) if must_hold(plan) else variables
-
-
-def holding_variables(host_flags: Flags, before: Mapping[str, str]) -> dict[str, str]:
-    """Reach the builds that do not take CXXFLAGS from the environment."""
-    plain = list(filter(is_plain, host_flags))
-    # A pattern-specific variable is appended after all that a Makefile assigns, `CXXFLAGS = -O2` included.
-    # There -O0 needs no cure beside it, which would break a Makefile that hands its CXXFLAGS to nvcc.
-    appended = "-O0" if plain[-1:] == ["-O0"] else "\\ ".join(plain)
-    make_options, separator, overrides = f" {before.get('MAKEFLAGS', '')}".partition(" -- ")
-    rule = f"--eval=%:\\ private\\ CXXFLAGS+={appended}"
-    variables = {"MAKEFLAGS": f"{make_options} {rule}{separator}{overrides}".strip()}
-    # setuptools compiles C++ with CFLAGS. gcc's cures mean nothing to clang.
-    if "clang" not in map(family_of, before.get("CC", "").split()):
-        own = CompilerCall.of_flags("gcc", split(before.get("CFLAGS", ""), "CFLAGS"))
-        variables["CFLAGS"] = str(own.ending_with([flag for flag in plain if flag not in LEVELS["Release"]]))
+    if plan.build_type == "Debug" or plan.host_cures:
+        variables["MAKEFLAGS"] = _make_flags(plan, before)
+        # setuptools compiles C++ with CFLAGS. gcc's cures mean nothing to clang.
+        if "clang" not in map(family_of, before.get("CC", "").split()):
+            own = CompilerCall.of_flags("gcc", split(before.get("CFLAGS", ""), "CFLAGS"))
+            variables["CFLAGS"] = str(_with_level(own.ending_with(plan.host_cures), plan))
     return variables
+
+
+def _append_flags(plan: Plan, facts: Facts, before: Mapping[str, str]) -> str:
+    """Only NVCC_APPEND_FLAGS reaches every nvcc call, but it has no quoting."""
+    extra = CompilerCall.of_flags("nvcc", facts.request.flags).without(*OWN_OPTIONS).adding(_additions(plan))
+    if plan.archs_chosen:
+        extra = extra.adding([target.flag for target in gencode.targets_of(nvcc_call(plan, facts))])
+        extra = gencode.spelling_out_lto(extra)
+    if plan.host_compiler and facts.host.origin != "default":
+        extra = extra.adding(["-ccbin", plan.host_compiler])
+    if plan.build_type == "Debug":
+        extra = extra.adding(nvcc_level("Debug", plan.device_debug, extra))
+    # Some Makefiles hand CFLAGS or CXXFLAGS to nvcc, which would reject the cure in them.
+    if plan.host_cures and release(facts.toolkit.version) >= (11, 5):
+        extra = extra.adding(["-forward-unknown-to-host-compiler"])
+    own = CompilerCall.of_flags("nvcc", before.get("NVCC_APPEND_FLAGS", "").split()).without("-ccbin")
+    return " ".join(own.ending_with(words_of(o for o in extra.options if all(map(is_plain, o.words)))).flags)
+
+
+def _make_flags(plan: Plan, before: Mapping[str, str]) -> str:
+    """A pattern-specific variable is appended after all that a Makefile assigns, `CXXFLAGS = -O2` included."""
+    appended = "-O0" if plan.build_type == "Debug" else "\\ ".join(filter(is_plain, plan.host_cures))
+    options, separator, overrides = f" {before.get('MAKEFLAGS', '')}".partition(" -- ")
+    return f"{options} --eval=%:\\ private\\ CXXFLAGS+={appended}{separator}{overrides}".strip()

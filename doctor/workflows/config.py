@@ -1,6 +1,7 @@
 """The project's policy, from gpudoctor.toml or pyproject.toml's [tool.gpudoctor]."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -93,8 +94,8 @@ def _has_our_table(pyproject: Path) -> bool:
         return _our_table(read_toml(pyproject)) is not None
     except UsageError:
         # If it is meant for us, reading it again reports what is wrong with it.
-        lines = read_if_present(pyproject).replace("\0", "").lower().splitlines()
-        return any("gpudoctor" in line.partition("=")[0] and not line.lstrip().startswith(("#", '"')) for line in lines)
+        text = re.sub(r"#.*", "", read_if_present(pyproject).replace("\0", ""))
+        return re.search(r"(?im)\btool\W+gpudoctor|^\W*gpudoctor\W*?[.=](?!=)", text) is not None
 
 
 def _our_table(document: dict[str, Any]) -> Any:
@@ -139,7 +140,7 @@ def _setting(name: str, value: Any, where: str, path: Path) -> Any:
     text = from_data(str, value, where)
     if kind == "tool" and "/" in text:
         text = str(path.absolute().parent / os.path.expanduser(text))
-    return SourcedValue(text, path.name)
+    return SourcedValue(text, path.name, in_config=True)
 
 
 def _waivers(project: ProjectRules, book: RuleBook, path: Path) -> dict[str, str]:

@@ -1,13 +1,27 @@
 """For `cmake -C FILE`. FORCE makes the plan hold in a build folder that is reused."""
 
-import re
 import shlex
 from collections.abc import Mapping
 
 from gpudoctor.model.results import Report
-from gpudoctor.watch.variables import cuda_flags_variable
+from gpudoctor.model.text import cmake_quote
+from gpudoctor.watch.variables import cmake_archs, cuda_flags_variable, cxx_flags_variable
 
-_OPTIMISED_LEVELS = {"RELEASE": "-O3", "RELWITHDEBINFO": "-O2 -g", "MINSIZEREL": "-O1"}
+# CMake's own defaults, which undo an earlier Debug plan in the same folder.
+_OPTIMISED_LEVELS = {
+    **{f"{language}_FLAGS_RELEASE": "-O3" for language in ("CXX", "CUDA")},
+    **{f"{language}_FLAGS_RELWITHDEBINFO": "-O2 -g" for language in ("CXX", "CUDA")},
+    "CXX_FLAGS_MINSIZEREL": "-Os",
+    "CUDA_FLAGS_MINSIZEREL": "-O1",
+}
+# CUDAHOSTCXX beats the cache. The others count when a change of compiler makes CMake empty the cache and start again.
+_VARIABLES = {
+    "CUDAHOSTCXX": "CMAKE_CUDA_HOST_COMPILER",
+    "CMAKE_BUILD_TYPE": "CMAKE_BUILD_TYPE",
+    "CXXFLAGS": "CMAKE_CXX_FLAGS",
+    "CUDAFLAGS": "CMAKE_CUDA_FLAGS",
+    "CUDAARCHS": "CMAKE_CUDA_ARCHITECTURES",
+}
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:
@@ -24,20 +38,19 @@ def render(report: Report, variables: Mapping[str, str] | None) -> str:
         "CMAKE_CUDA_COMPILER": plan.nvcc,
         "CMAKE_CUDA_HOST_COMPILER": plan.host_compiler,
         "CMAKE_CXX_COMPILER": plan.cxx,
-        "CMAKE_CUDA_ARCHITECTURES": ";".join(plan.archs),
+        "CMAKE_CUDA_ARCHITECTURES": cmake_archs(plan, report.facts),
         "CMAKE_CUDA_FLAGS": shlex.join(cuda_flags),
-        "CMAKE_CXX_FLAGS": shlex.join(plan.cxx_flags),
+        "CMAKE_CXX_FLAGS": shlex.join(cxx_flags_variable(plan, report.facts)),
     }
     # A project's own set(CMAKE_BUILD_TYPE ...) beats the cache, so under Debug no type may optimise.
     for name, level in _OPTIMISED_LEVELS.items():
-        for language in ("CXX", "CUDA"):
-            entries[f"CMAKE_{language}_FLAGS_{name}"] = "-O0 -g" if plan.build_type == "Debug" else f"{level} -DNDEBUG"
-    return "\n".join(
-        f'set({name} {_quote(value)} CACHE {"FILEPATH" if name.endswith("COMPILER") else "STRING"} "gpudoctor" FORCE)'
-        for name, value in entries.items()
-        if value
-    )
-
-
-def _quote(value: str) -> str:
-    return '"' + re.sub(r'[\\"$@]', r"\\\g<0>", value).replace("\n", "\\n") + '"'
+        entries[f"CMAKE_{name}"] = "-O0 -g" if plan.build_type == "Debug" else f"{level} -DNDEBUG"
+    lines = []
+    for name, value in entries.items():
+        if value:
+            kind = "FILEPATH" if name.endswith("COMPILER") else "STRING"
+            lines.append(f'set({name} {cmake_quote(value)} CACHE {kind} "gpudoctor" FORCE)')
+    lines += [
+        f"set(ENV{{{name}}} {cmake_quote(text)})" for name, entry in _VARIABLES.items() if (text := entries[entry])
+    ]
+    return "\n".join(lines)

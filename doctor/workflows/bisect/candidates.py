@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gpudoctor.model.facts import Host
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.workflows.bisect.variant import Options, host_options
+from gpudoctor.workflows.bisect.variant import OptionList, host_options
 
 # Each gives a meaning to something that C++ leaves undefined, so a cure from here names the program's fault.
 LANGUAGE_RULES = {
@@ -35,20 +35,20 @@ CHANGES_MEANING = re.compile(r"math|ftz|fmad|prec-|fp-contract|signed|Ofast|cx-|
 _NOT_OPTIMISATIONS = re.compile(r"exceptions|rtti|unwind|threadsafe|math|signed-zeros|fp-int|short-|struct|plt|printf")
 
 
-def accepted(flags: Iterable[str], host: Host, workspace: Workspace) -> Options:
+def accepted(flags: Iterable[str], host: Host, workspace: Workspace) -> OptionList:
     """Those of the flags that this compiler has."""
     compile_nothing = [host.path, "-Werror", "-O2", "-fsyntax-only", "-x", "c++", os.devnull]
     return host_options(*(flag for flag in flags if workspace.run([*compile_nothing, flag]).ok))
 
 
-def gcc_optimisations(host: Host, failing_level: str, workspace: Workspace) -> Options:
+def gcc_optimisations(host: Host, failing_level: str, workspace: Workspace) -> OptionList:
     """A switch to turn off each of gcc's optimisations; first those that the failing level adds."""
 
     def enabled(level: int) -> list[str]:
         listing = workspace.run([host.cxx or host.path, "-Q", "--help=optimizers", f"-O{level}"]).output
         return re.findall(r"(?m)^\s+-f([\w-]+)\s+\[enabled\]", listing)
 
-    level = int(failing_level[-1])
+    level = int(failing_level[-1]) if failing_level[-1].isdigit() else 2
     added = set(enabled(level)) - set(enabled(max(0, level - 1)))
     names = sorted((name for name in enabled(3) if not _NOT_OPTIMISATIONS.search(name)), key=lambda n: n not in added)
     switches = [f"-fno-{name}" for name in names if not name.startswith("no-")]

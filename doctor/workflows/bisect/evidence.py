@@ -10,7 +10,8 @@ from gpudoctor.model.text import printable, shorten
 from gpudoctor.probe.find_nvcc import installed_nvccs
 from gpudoctor.probe.host import other_compilers
 from gpudoctor.probe.toolkit import probe_toolkit
-from gpudoctor.workflows.bisect.runner import Trace, VariantRunner
+from gpudoctor.workflows.bisect.runner import VariantRunner
+from gpudoctor.workflows.bisect.subject import Trace
 from gpudoctor.workflows.bisect.variant import Variant, host_options
 
 _CERTAIN_WARNING = re.compile(

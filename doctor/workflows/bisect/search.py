@@ -8,7 +8,7 @@ from gpudoctor.model.results import Side, Verdict
 from gpudoctor.workflows.bisect import candidates
 from gpudoctor.workflows.bisect.candidates import CHANGES_MEANING
 from gpudoctor.workflows.bisect.runner import VariantRunner
-from gpudoctor.workflows.bisect.variant import Options, Variant, device_options, host_options
+from gpudoctor.workflows.bisect.variant import OptionList, Variant, device_options, host_options
 
 T = TypeVar("T")
 _LEVELS: tuple[str, ...] = ("-O0", "-O1", "-O2", "-O3")
@@ -19,8 +19,8 @@ _SEARCH_BUILDS = 34
 class FlagChange(NamedTuple):
     """A cure that the search found: options to add, or some of the user's to remove."""
 
-    add: Options = ()
-    remove: Options = ()
+    add: OptionList = ()
+    remove: OptionList = ()
     # What the kind of cure says about the fault, if anything.
     implies: Verdict | None = None
 
@@ -39,21 +39,38 @@ def smallest(items: Sequence[T], works: Callable[[tuple[T, ...]], bool]) -> tupl
 
 def find_side(runner: VariantRunner, debug: Variant, release: Variant) -> Side:
     """Whether the failure follows the device's flags or the host's."""
-    device_alone = replace(debug, device=release.device)
+    device_alone = replace(debug, device=release.device, own_device_flags=True)
     return "device" if runner.subject.has_device_code and not runner.passes(device_alone) else "host"
 
 
+def guilty_files(runner: VariantRunner, debug: Variant, release: Variant) -> tuple[str, ...]:
+    """The fewest sources that, built as in Debug, make Release pass. None if even all of them do not."""
+
+    def cures(files: tuple[str, ...]) -> bool:
+        return runner.passes(replace(debug, files=files, rest=release))
+
+    sources, before = tuple(runner.subject.sources), runner.builds
+    if len(sources) > 1:
+        sources = smallest(sources, cures) if cures(sources) else ()
+    runner.narrowing_builds = runner.builds - before
+    return sources
+
+
 def lowest_failing_level(runner: VariantRunner, release: Variant, side: Side) -> str:
-    """The first level of that side at which it fails."""
+    """The first level of that side at which it fails in the same way: at run time, or by not building."""
     if side == "host":
         names, variants = _LEVELS, [replace(release, level=level) for level in _LEVELS]
     else:
         names = tuple(f"-Xptxas={level}" for level in _LEVELS)
         variants = [*(release.plus(side, device_options(name)) for name in names[:-1]), release]
-    return next(name for name, passed in zip(names, runner.pass_each(variants), strict=True) if not passed)
+    builds = runner.outcome(release.rest or release).build.ok
+    failing = (
+        n for n, t in zip(names, runner.outcomes(variants), strict=True) if not t.passed and t.build.ok == builds
+    )
+    return next(failing, runner.subject.own_level)
 
 
-def guilty_flags(runner: VariantRunner, release: Variant, side: Side) -> Options:
+def guilty_flags(runner: VariantRunner, release: Variant, side: Side) -> OptionList:
     """The user's flags without which Release passes."""
     given = release.on(side)
     if not given or not runner.passes(release.having(side, ())):
@@ -63,14 +80,16 @@ def guilty_flags(runner: VariantRunner, release: Variant, side: Side) -> Options
     )
 
 
-def find_cure(runner: VariantRunner, release: Variant, side: Side, level: str, guilty: Options) -> FlagChange:
-    """The fewest flags with which Release passes, the most telling kind first."""
+def find_cure(
+    runner: VariantRunner, release: Variant, side: Side, level: str, guilty: OptionList, known: Sequence[OptionList]
+) -> FlagChange:
+    """The fewest flags with which Release passes, the most telling kind first. `known` are the rule book's cures."""
 
-    def cures(extra: Options) -> bool:
-        return runner.builds < _SEARCH_BUILDS and runner.passes(release.plus(side, extra))
+    def cures(extra: OptionList) -> bool:
+        return runner.builds - runner.narrowing_builds < _SEARCH_BUILDS and runner.passes(release.plus(side, extra))
 
     changes_meaning = any(CHANGES_MEANING.search(option.words[0]) for option in guilty)
-    for group, implies in _groups(runner, side, level, changes_meaning):
+    for group, implies in _groups(runner, side, level, changes_meaning, known):
         if group and cures(group) and runner.passes(release.plus(side, found := smallest(group, cures))):
             return FlagChange(found, (), implies)
     if guilty:
@@ -79,19 +98,21 @@ def find_cure(runner: VariantRunner, release: Variant, side: Side, level: str, g
         working = (flag for flag in candidates.DEVICE_LEVELS if cures(device_options(flag)))
         return FlagChange(device_options(next(working, "-G")))
     # Below -O1 lies Debug, which is no cure for Release.
-    return FlagChange(host_options(*_LEVELS[1 : _LEVELS.index(level)][-1:]))
+    return FlagChange(host_options(*(_LEVELS[1 : _LEVELS.index(level)] if level in _LEVELS else _LEVELS[1:2])[-1:]))
 
 
 def _groups(
-    runner: VariantRunner, side: Side, level: str, changes_meaning: bool
-) -> Iterator[tuple[Options, Verdict | None]]:
+    runner: VariantRunner, side: Side, level: str, changes_meaning: bool, known: Sequence[OptionList]
+) -> Iterator[tuple[OptionList, Verdict | None]]:
     host, workspace = runner.facts.host, runner.workspace
     if side == "device":
         yield device_options(*candidates.DEVICE_FLOATING_POINT), "flag-semantics"
-    elif changes_meaning:
+        return
+    if changes_meaning or runner.subject.has_own_fast_math:
         yield candidates.accepted(candidates.HOST_FLOATING_POINT, host, workspace), "flag-semantics"
-    else:
+    if not changes_meaning:
         yield candidates.accepted(candidates.LANGUAGE_RULES, host, workspace), "undefined-behaviour"
         yield host_options("-UNDEBUG", candidates.CONTRACTION), "flag-semantics"
+        yield from ((cure, None) for cure in known)
         if host.family == "gcc":
             yield candidates.gcc_optimisations(host, level, workspace), None

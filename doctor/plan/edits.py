@@ -1,0 +1,133 @@
+"""What the plan changes in one compiler call of a user's build. docs/hook.md has the table."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from gpudoctor.toolchain import gencode
+from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
+from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.standards import Standard, find_standard
+
+# With these, nvcc makes one file for one architecture.
+ONE_TARGET = ("-ptx", "-cubin", "-optix-ir", "-ltoir")
+_NO_FLAGS = CompilerCall("nvcc")
+
+
+@dataclass(frozen=True, slots=True)
+class Edits:
+    """The part of a plan that concerns one compiler, or one nvcc with its host compiler."""
+
+    debug: bool = False
+    device_debug: bool = False
+    host_cures: Flags = ()
+    nvcc_cures: Flags = ()
+    # These three only where they were given to gpudoctor.
+    nvcc_flags: CompilerCall = _NO_FLAGS
+    standard: Standard | None = None
+    targets: CompilerCall = _NO_FLAGS
+    # The architectures that this nvcc has, if others are to be dropped.
+    buildable: Collection[str] = ()
+    # For nvcc, where the call would use another than the one that the user named.
+    host_compiler: str | None = None
+
+    @property
+    def must_hold(self) -> Flags:
+        """The host flags without which the code may be wrong."""
+        return (*self.host_cures, "-O0") if self.debug else self.host_cures
+
+
+def edit_call(call: CompilerCall, edits: Edits) -> CompilerCall:
+    """The call under the plan."""
+    stage = call.stage
+    if stage == "query":
+        return call
+    if call.family == "nvcc":
+        call = _with_targets(_with_nvcc_flags(call, edits), edits)
+    if not call.sources:
+        return call
+    if edits.standard and call.compiles_cxx:
+        call = with_standard(call, edits.standard)
+    if stage == "preprocess":
+        return call
+    if edits.debug:
+        call = _in_debug(call, edits.device_debug)
+    elif call.family != "nvcc" and call.level is None and not _debug_options(call):
+        call = call.adding(["-O3"])
+    return adding_host_flags(call, _missing_cures(call, edits.host_cures))
+
+
+def obeys(call: CompilerCall, edits: Edits) -> bool:
+    """Whether code that was compiled like this is as the plan needs it. Code that is not optimised needs no cure."""
+    return not call.optimises or not (edits.debug or _missing_cures(call, edits.host_cures))
+
+
+def adding_host_flags(call: CompilerCall, flags: Flags) -> CompilerCall:
+    """The call with flags for the host compiler, which nvcc passes on."""
+    return call.adding(behind_xcompiler(flags) if call.family == "nvcc" else flags) if flags else call
+
+
+def without_level(call: CompilerCall) -> CompilerCall:
+    """The call less every -O for host code."""
+    return call.rewriting(lambda option: () if option.name == "-O" else None, host_too=True)
+
+
+def with_standard(call: CompilerCall, standard: Standard) -> CompilerCall:
+    """The call under this standard. A host call that has GNU's dialect keeps it, since its code may need that."""
+    own = find_standard(call.standard or "")
+    wanted = Standard(standard.year, call.family != "nvcc" and (standard.gnu or bool(own and own.gnu)))
+    return call if own == wanted else call.without("-std").adding([wanted.host_flag])
+
+
+def _with_nvcc_flags(call: CompilerCall, edits: Edits) -> CompilerCall:
+    if edits.host_compiler:
+        call = call.without("-ccbin").adding(["-ccbin", edits.host_compiler])
+    return call.adding((*edits.nvcc_flags.flags, *edits.nvcc_cures))
+
+
+def _with_targets(call: CompilerCall, edits: Edits) -> CompilerCall:
+    def is_buildable(target: gencode.Target) -> bool:
+        return all(half.partition("_")[2] in edits.buildable for half in target)
+
+    if edits.buildable:
+        call = gencode.keeping_targets(call, is_buildable)
+    if not edits.targets.options or call.has(*ONE_TARGET):
+        return call
+    # As they were written, where nothing stands in their way.
+    if not call.has(*gencode.TARGET_OPTIONS) and not edits.targets.has("-gencode"):
+        return call.adding(edits.targets.flags)
+    return gencode.adding_targets(call, gencode.targets_of(edits.targets))
+
+
+def _in_debug(call: CompilerCall, device_debug: bool) -> CompilerCall:
+    if any(option.name == "-O" and option.value != "0" for option in call.all_options()):
+        call = without_level(call)
+        # glibc warns that this needs optimisation, and does nothing without it.
+        fortified = any(macro.startswith("_FORTIFY_SOURCE") for macro in call.host_side.values("-D"))
+        if fortified and call.passed_to_host.has("-Werror"):
+            call = adding_host_flags(call, ("-U_FORTIFY_SOURCE",))
+    flags = [] if call.level == "-O0" else ["-O0"]
+    if _debug_options(call)[-1:] in ([], ["-g0"]):
+        flags.append("-g")
+    if device_debug and call.family == "nvcc":
+        call = call.without("-dopt")
+        flags += [] if call.has("-G") else ["-G"]
+    return call.adding(flags)
+
+
+def _debug_options(call: CompilerCall) -> list[str]:
+    names = (option.name for option in call.all_options())
+    return [name for name in names if name.startswith("-g") and not name.startswith(("-gen", "-gcc", "-gno-", "-gz"))]
+
+
+def _missing_cures(call: CompilerCall, cures: Flags) -> Flags:
+    if not cures:
+        return ()
+    given = list(call.passed_to_host.own_options())
+
+    def is_in_force(name: str, words: Flags) -> bool:
+        opposite = name.replace("-fno-", "-f") if name.startswith("-fno-") else name.replace("-f", "-fno-", 1)
+        rivals = [option.words for option in given if option.name in (name, opposite)]
+        return words in rivals if name == opposite else rivals[-1:] == [words]
+
+    wanted = CompilerCall.of_flags("gcc", cures).options
+    return words_of(option for option in wanted if not is_in_force(option.name, option.words))
