@@ -3,6 +3,7 @@
 python benchmarks/speed.py check --peer PATH/TO/cuda-doctor
 python benchmarks/speed.py explain
 python benchmarks/speed.py operators
+python benchmarks/speed.py watch
 """
 
 import argparse
@@ -136,9 +137,51 @@ def operators(scratch: Path, pairs: int) -> list[bool]:
     ]
 
 
+def watch(scratch: Path, pairs: int) -> list[bool]:
+    os.chdir(scratch)
+    run = ["run", "--fix", "--"]
+
+    def inside(script: str, *, watched: bool) -> float:
+        """The script's own time, which leaves out the check before it."""
+        timed = f"start=$(date +%s%N); {script}; echo $(($(date +%s%N) - start)) > nanoseconds"
+        seconds([*([*GPUDOCTOR, *run] if watched else []), "sh", "-ec", timed], scratch)
+        return int(Path("nanoseconds").read_text()) / 1e9
+
+    def per_call(command: str, count: int = 200) -> bool:
+        loop = f"for i in $(seq {count}); do {command} 2>errors || true; done"
+        added = [inside(loop, watched=True) - inside(loop, watched=False) for _ in range(pairs)]
+        return report(
+            f"watching, added to a call of {command.split()[0]}", statistics.median(added) / count * 1000, " ms", 10
+        )
+
+    # A missing source ends the call at once, so that the difference is not lost in the compiler's own time.
+    flags = " ".join(f"-Iinclude/{number} -DOPTION_{number}=1" for number in range(25))
+    results = [per_call(f"{name} -O2 {flags} -c missing.cpp") for name in ("g++", "clang++") if shutil.which(name)]
+    results.append(per_call(f"nvcc -O2 {flags} -arch=sm_80 -Xcompiler -fPIC --no-such-option -c missing.cu"))
+
+    for number in range(120):
+        text = f'#include <map>\n#include <string>\nint f{number}(std::map<std::string, int>& m) {{ return m["a"]++; }}'
+        Path(f"f{number}.cpp").write_text(text)
+    project = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nfile(GLOB all *.cpp)\nadd_library(p SHARED ${all})"
+    Path("CMakeLists.txt").write_text(project)
+    seconds([*GPUDOCTOR, *run, "cmake", "-B", "build", "-G", "Ninja"], scratch)
+    build = "ninja -C build -t clean; ninja -C build -j2"
+    watched, alone = (lambda: inside(build, watched=True)), (lambda: inside(build, watched=False))
+    results.append(paired("a build of 120 files, watched / alone", watched, alone, pairs, 1.02))
+
+    def peak(calls: int) -> float:
+        # Two streams of calls, each with a source of its own, all recorded.
+        loop = f"seq {calls} | xargs -P2 -I N g++ -O2 -c missingN.cpp 2>errors; true"
+        return seconds_and_megabytes(["run", "--fix", "--record=calls.json", "--", "sh", "-c", loop], scratch, 0)[1]
+
+    few, many = peak(1000), peak(100_000)
+    results.append(report("memory after 100,000 calls / 1,000", many / few, "x", 1.05, f"{many:.0f} MB"))
+    return results
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["check", "explain", "operators"])
+    parser.add_argument("what", choices=["check", "explain", "operators", "watch"])
     parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's")
     parser.add_argument("--pairs", type=int, default=5)
     arguments = parser.parse_args()
@@ -146,6 +189,8 @@ def main() -> None:
         scratch = Path(folder)
         if arguments.what == "check":
             results = check(scratch, arguments.peer, arguments.pairs)
+        elif arguments.what == "watch":
+            results = watch(scratch, arguments.pairs)
         else:
             results = explain(scratch) if arguments.what == "explain" else operators(scratch, arguments.pairs)
     sys.exit(not all(results))

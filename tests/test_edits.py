@@ -9,6 +9,7 @@ from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.toolchain.standards import Standard
 
 SM_80, SM_86 = "-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_86,code=sm_86"
+SM_100, SM_100F = "-gencode=arch=compute_100,code=sm_100", "-gencode=arch=compute_100f,code=sm_100f"
 RELEASE = Edits()
 CURE = Edits(host_cures=("-fno-x",))
 DEBUG = Edits(debug=True, host_cures=("-fno-x",))
@@ -54,6 +55,8 @@ UNCHANGED = None
         (ARCH, "nvcc -ptx a.cu", UNCHANGED),
         (ARCH, "nvcc -arch=sm_70 -dlink a.o", f"nvcc -dlink a.o {SM_86}"),
         (Edits(buildable=("80",)), f"nvcc -gencode arch=compute_70,code=sm_70 {SM_80} a.cu", f"nvcc {SM_80} a.cu"),
+        (Edits(targets=CompilerCall.of_flags("nvcc", [SM_100F])), f"nvcc {SM_100} a.cu", f"nvcc a.cu {SM_100F}"),
+        (Edits(targets=CompilerCall.of_flags("nvcc", [SM_100])), f"nvcc {SM_100F} a.cu", UNCHANGED),
         (GIVEN, "nvcc -std=c++14 -c a.cu", "nvcc -c a.cu -DA -std=c++17"),
         (GIVEN, "g++ -O2 -std=gnu++14 -c a.cpp", "g++ -O2 -c a.cpp -std=gnu++17"),
         (GIVEN, "gcc -O2 -std=c11 -c a.c", UNCHANGED),

@@ -50,7 +50,8 @@ def test_versions_compare_as_numbers(a, b):
 def test_architectures_survive_every_spelling(arch):
     assert archs.parse_arch(arch.cmake) == arch
     assert gencode.archs_of(gencode.adding_archs(CompilerCall("nvcc"), [arch])) == (arch,)
-    assert archs.parse_arch(arch.torch) == arch._replace(machine_code=True)
+    for_torch = arch._replace(number=86, variant="") if arch.number == 88 else arch
+    assert archs.parse_arch(arch.torch) == for_torch._replace(machine_code=True, variant=for_torch.variant.rstrip("f"))
 
 
 @pytest.mark.parametrize(

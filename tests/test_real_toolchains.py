@@ -131,10 +131,30 @@ def test_the_cache_sees_a_new_compiler_behind_an_unchanged_wrapper(tmp_path):
 
 
 @needs_gcc_12_2
-def test_bisect_blames_the_compiler_once_another_version_passes():
+def test_bisect_tries_another_version_of_the_compiler():
     env = environment(PATH=f"{environment()['PATH']}:{toolchains.host('gcc-13.4.0').parent}")
     result = as_json("bisect", PROGRAMS / "miscompile_store_merge.cpp", env=env).json
     assert (result["verdict"], result["cure"]) == ("compiler-bug", ["-fno-store-merging"])
+    assert "with gcc 13.4.0, Release passes" in result["evidence"]
+    command = ["sh", "-c", f"g++ -O2 {PROGRAMS / 'miscompile_store_merge.cpp'} && ./a.out"]
+    assert "with gcc 13.4.0, Release passes" in as_json("bisect", "--", *command, env=env).json["evidence"]
+
+
+def test_bisect_tries_another_nvcc_for_a_device_fault():
+    # The "test" reads the PTX, so that a fault of one nvcc's device code can be had without a GPU.
+    Path("k.cu").write_text("__global__ void k(float* x) { *x = sinf(*x); }")
+    text = "nvcc --use_fast_math -ptx k.cu && { ! grep -q sin.approx k.ptx || grep -q 'release 12' k.ptx; }"
+    env = environment(PATH=f"{environment()['PATH']}:{toolchains.nvcc('12.8').parent}")
+    result = as_json("bisect", "--", "sh", "-c", text, env=env).json
+    assert result["side"] == "device"
+    assert "with nvcc 12.8.93, Release passes" in result["evidence"]
+
+
+def test_run_checks_another_nvcc_and_gives_an_old_one_the_named_host_compiler():
+    Path("k.cu").write_text("#if __GNUC__ != 11\n#error another compiler\n#endif")
+    host = toolchains.host("gcc-11.4.0")
+    run = gpudoctor("run", "--host-compiler", host, "--", toolchains.nvcc("12.4"), "-c", "k.cu")
+    assert (run.code, "Also checked, since the build calls it: nvcc 12.4" in run.err) == (0, True), run
 
 
 def test_bisect_sees_past_the_trap_that_gcc_13_puts_on_a_missing_return():

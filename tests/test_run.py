@@ -337,6 +337,12 @@ def test_a_failed_build_is_explained_from_its_call_and_not_from_a_probe():
     assert "No known toolchain fault" in run("g++ -c typo.cpp").err
 
 
+def test_code_that_links_only_when_optimised_is_pointed_to_fix():
+    Path("a.c").write_text("inline int f(void) { return 0; }\nint main(void) { return f(); }")
+    assert "warning[code-needs-optimisation]" in run("gcc -O2 a.c", "--policy=conservative").err
+    assert run("gcc -O2 a.c", "--fix").code == 0
+
+
 @needs_gcc_12_2
 def test_where_calls_cannot_be_watched_the_variables_apply_and_it_says_so(tmp_path):
     for name in ("gcc", "cc", "g++"):

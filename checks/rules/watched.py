@@ -1,13 +1,16 @@
 """What deserves a look in a build that `run` watched."""
 
+import re
 from collections.abc import Iterator
 
 from gpudoctor.checks.examples import watched
-from gpudoctor.model.facts import Coverage, Facts, Sample
+from gpudoctor.model.facts import Coverage, Facts, FailedCall, Sample
 from gpudoctor.model.options import Options
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, seen
+from gpudoctor.model.text import shorten
 from gpudoctor.toolchain.archs import dotted
 
+_NEEDS_OPTIMISATION = r"undefined (reference to|symbol)|impossible constraint|must be an? .{0,12}immediate"
 _ONE_FILE = Sample(1, ("k.cu",))
 
 
@@ -86,6 +89,33 @@ PLAN_ESCAPED = Rule(
     sources=("docs/hook.md",),
     fires_on=(watched(links=1, escaped=Sample(1, ("a.o was built with -O2",))),),
     silent_on=(watched(links=1, old_objects=Sample(1, ("a.o",))),),
+)
+
+
+def _code_needs_optimisation(facts: Facts, options: Options) -> Iterator[RuleMatch]:
+    if facts.build and "-O0" in facts.build.must_hold:
+        lines = (line for failure in facts.build.failures for line in failure.errors.splitlines())
+        if line := next((line for line in lines if re.search(_NEEDS_OPTIMISATION, line)), None):
+            yield seen(shorten(line.strip()))
+
+
+CODE_NEEDS_OPTIMISATION = Rule(
+    id="code-needs-optimisation",
+    subject="system",
+    title="The build failed in a way that -O0 can cause; if it works without gpudoctor, that is the reason",
+    cause="Some code builds only when it is optimised: a C `inline` function or a static member with no definition, "
+    "a call that only dead code makes, or an `asm` operand that has to be a constant.",
+    function=_code_needs_optimisation,
+    remedy=(
+        RemedyTemplate("keep the project's own level with --fix, if the plan has a cure"),
+        RemedyTemplate("make the function `static inline`, or define the symbol"),
+    ),
+    sources=("https://gcc.gnu.org/onlinedocs/gcc/Inline.html",),
+    fires_on=(watched(links=1, must_hold=("-O0",), failures=(FailedCall("a", "a.c:3: undefined reference to `f'"),)),),
+    silent_on=(
+        watched(links=1, failures=(FailedCall("a", "a.c:3: undefined reference to `f'"),)),
+        watched(links=1, must_hold=("-O0",), failures=(FailedCall("a", "a.c:3: error: expected ';'"),)),
+    ),
 )
 
 

@@ -23,7 +23,7 @@ def closing(report: BuildReport) -> Iterator[Block]:
     build = report.build
     if build is None or build.unwatched:
         return
-    if build.failures and not any(finding.severity == "error" for finding in report.findings):
+    if build.failures and not any(finding.severity != "info" for finding in report.findings):
         yield Line("No known toolchain fault is in that output.", "quiet")
     if build.checked:
         yield Line(f"Also checked, since the build calls it: {', '.join(build.checked)}", "quiet")

@@ -50,8 +50,9 @@ class Arch(NamedTuple):
 
     @property
     def torch(self) -> str:
-        """The spelling for TORCH_CUDA_ARCH_LIST."""
-        return f"{dotted(self.number)}{self.variant}{'+PTX' if self.ptx else ''}"
+        """The spelling for TORCH_CUDA_ARCH_LIST. torch refuses 8.8 and the `f` forms, so it gets the nearest it has."""
+        name = "8.6" if self.number == 88 else dotted(self.number) + self.variant.rstrip("f")
+        return f"{name}+PTX" if self.ptx else name
 
     def runs_natively_on(self, gpu: int) -> bool:
         """Whether the GPU can run this architecture's machine code."""

@@ -91,14 +91,13 @@ def adding_archs(call: CompilerCall, archs: Iterable[Arch]) -> CompilerCall:
 
 def adding_targets(call: CompilerCall, targets: Iterable[Target]) -> CompilerCall:
     """The call with those of the targets whose code it lacks."""
-
-    def code_of(target: Target) -> tuple[Arch, bool]:
-        # nvcc refuses sm_100 beside sm_100f, and either runs on the same GPUs.
-        arch = target.arch
-        return arch._replace(variant=arch.variant.rstrip("f")) if arch.machine_code else arch, target.is_lto
-
-    present = set(map(code_of, targets_of(call)))
-    return _adding(call, [target for target in targets if code_of(target) not in present])
+    present = {(target.arch, target.is_lto) for target in targets_of(call)}
+    # nvcc refuses sm_100 beside sm_100f. The second runs on the same GPUs, and has more instructions.
+    present |= {(arch._replace(variant=""), lto) for arch, lto in present if arch.variant == "f" and arch.machine_code}
+    missing = [target for target in targets if (target.arch, target.is_lto) not in present]
+    if replaced := {t.arch._replace(variant="") for t in missing if t.arch.variant == "f" and t.arch.machine_code}:
+        call = keeping_targets(call, lambda target: target.arch not in replaced)
+    return _adding(call, missing)
 
 
 def asks_for_lto(call: CompilerCall) -> bool:
