@@ -101,7 +101,7 @@ def several_files(program):
 @pytest.mark.parametrize(
     "text",
     [
-        "g++ -O2 *.cpp && ./a.out",
+        "echo bad > probe.c; gcc -c probe.c 2>log; g++ -O2 *.cpp && ./a.out",
         "mkdir build && cd build && g++ -O3 -c ../*.cpp && g++ *.o && ./a.out",
         "for f in *.cpp; do g++ -c $f; done && g++ *.o && ./a.out",
     ],

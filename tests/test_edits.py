@@ -36,6 +36,7 @@ UNCHANGED = None
         (CURE, "nvcc -O3 a.cu", "nvcc -O3 a.cu -Xcompiler -fno-x"),
         (CURE, "g++ --version", UNCHANGED),
         (DEBUG, "g++ -O2 -DNDEBUG -Ofast -c a.cpp", "g++ -DNDEBUG -c a.cpp -O0 -g -fno-x"),
+        (DEBUG, "g++ -O2 -E a.cpp", "g++ -E a.cpp"),
         (DEBUG, "g++ -O0 -g3 -c a.cpp", "g++ -O0 -g3 -c a.cpp -fno-x"),
         (DEBUG, "g++ -g -g0 -Wl,-O1 a.cpp", "g++ -g -g0 -Wl,-O1 a.cpp -O0 -g -fno-x"),
         (

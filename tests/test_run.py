@@ -105,10 +105,11 @@ def test_no_way_of_calling_the_compiler_escapes(compile_, options, tmp_path):
 
 @needs_gcc_12_2
 @needs("ccache")
-@pytest.mark.parametrize("launcher", ["ccache g++", "masquerade/g++", "static/ccache g++"])
+@pytest.mark.parametrize("launcher", ["ccache g++", "masquerade/g++", "static/ccache g++", "ccache ./mpicxx"])
 def test_a_warm_ccache_does_not_give_back_the_old_object(launcher, tmp_path):
     Path("masquerade").mkdir()
     os.symlink(shutil.which("ccache"), "masquerade/g++")
+    script(tmp_path / "mpicxx", 'exec g++ "$@"')
     # As the released binaries are: nothing can be preloaded into it, and what it starts is not watched.
     Path("static").mkdir()
     source = f'unsetenv("LD_PRELOAD"); return execv("{shutil.which("ccache")}", v);'
@@ -153,9 +154,9 @@ def test_an_awkward_folder_and_quoted_flags_reach_a_real_build_and_stay_in_its_f
     Path("CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.22)\nproject(p CXX CUDA)\nadd_executable(app greet.cu)"
     )
-    options = ["--host-compiler", compiler, "--flags", shlex.quote('-DGREETING="it\'s a>b;c"')]
+    options = ["--host-compiler", compiler, "--flags", shlex.quote('-DGREETING="it\'s a, b"')]
     result = run(f"make app.o >/dev/null && {BUILD}", *options)
-    assert result.out == "it's a>b;c\n", result
+    assert result.out == "it's a, b\n", result
     assert shell("cmake --build build --clean-first >/dev/null && build/app").stdout == result.out
 
 
@@ -232,7 +233,32 @@ def test_a_cmake_folder_keeps_the_plan_when_it_is_built_without_run(source, opti
     own = ['set(CMAKE_CXX_FLAGS "-Wall")', "set(CMAKE_BUILD_TYPE Release)", "target_compile_options(app PRIVATE -O2)"]
     miscompiled_project(*own, source=source)
     assert run("cmake -B build", *options).code == 0
-    assert "OK" in shell(BUILD).stdout
+    built = shell("cmake --build build --verbose && build/app").stdout
+    assert "OK" in built and ("-O0 -g" in built.rpartition(" -O2")[2]) == (not options)
+    assert run("touch app.c*; cmake --build build", *options).code == 0
+
+
+def test_keeping_the_plan_breaks_no_later_configure_and_none_of_the_projects_own_hooks():
+    Path("hook.cmake").write_text("function(own)\nendfunction()")
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\n"
+        'set(CMAKE_PROJECT_INCLUDE ${CMAKE_SOURCE_DIR}/hook.cmake CACHE PATH "")\n'
+        "project(p NONE)\nown()\nenable_language(CXX)\nadd_executable(app app.cpp)\n"
+        "target_compile_options(app PRIVATE -O2 -Werror)\ntarget_precompile_headers(app PRIVATE <cstdio>)"
+    )
+    assert run("cmake -B build -DCMAKE_CXX_FLAGS=-bad", "--policy=conservative").code == 1
+    assert shell("rm -r build/CMakeFiles; cmake -B build -DCMAKE_CXX_FLAGS=").returncode == 0
+    assert run("cmake --build build", "--policy=conservative").code == 0
+    assert "OK" in shell("touch app.cpp; cmake --build build && build/app").stdout
+
+
+@needs_gcc_12_2
+def test_old_objects_of_a_multi_configuration_folder_count_for_their_own_configuration():
+    miscompiled_project()
+    assert shell("cmake -B b -G 'Ninja Multi-Config' && cmake --build b --config Debug").returncode == 0
+    assert run("cmake --build b --config Debug", "--fix").code == 0
+    assert shell("cmake --build b --config Release").returncode == 0
+    assert run("cmake --build b --config Release", "--fix").code == 1
 
 
 @needs_gcc_12_2

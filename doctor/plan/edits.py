@@ -47,8 +47,9 @@ def edit_call(call: CompilerCall, edits: Edits) -> CompilerCall:
         return call
     if edits.standard and call.compiles_cxx:
         call = with_standard(call, edits.standard)
+    # Headers choose what they declare by __OPTIMIZE__, so the text must suit the compile that follows.
     if stage == "preprocess":
-        return call
+        return without_level(call) if edits.debug and call.optimises else call
     if edits.debug:
         call = _in_debug(call, edits.device_debug)
     elif call.family != "nvcc" and call.level is None and not _debug_options(call):

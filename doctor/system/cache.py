@@ -87,25 +87,14 @@ class Cache:
         name = digest(key)
         body = json.dumps([value, signatures]).encode() + b"\n" + blob
         with contextlib.suppress(OSError):
-            _write_whole(self._folder / name, hashlib.sha256(name.encode() + body).digest() + body)
+            descriptor, partial = tempfile.mkstemp(dir=self._folder, prefix="partial-")
+            try:
+                with open(descriptor, "wb") as file:
+                    file.write(hashlib.sha256(name.encode() + body).digest() + body)
+                os.replace(partial, self._folder / name)
+            finally:
+                Path(partial).unlink(missing_ok=True)
             self._evict(self._folder)
-
-    def keep_file(self, content: bytes, suffix: str) -> Path | None:
-        """A small file that is never evicted, for processes that may outlive this run."""
-        if not self._folder:
-            return None
-        path = self._folder / (hashlib.sha256(content).hexdigest()[:16] + suffix)
-        try:
-            if (
-                not path.is_file()
-                or path.is_symlink()
-                or path.stat().st_uid != os.geteuid()
-                or path.read_bytes() != content
-            ):
-                _write_whole(path, content)
-        except OSError:
-            return None
-        return path
 
     def _evict(self, folder: Path) -> None:
         entries = [(found[2], found[1], path) for path in _entries(folder) if (found := signature(str(path)))]
@@ -114,17 +103,6 @@ class Cache:
             kept += max(size, _BLOCK)
             if kept > self._size_limit:
                 path.unlink(missing_ok=True)
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    """Runs side by side see the old file or the new one, and never a part."""
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix="partial-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-        os.replace(partial, path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
 
 
 def _is_too_new(changed_ns: int, started_ns: int) -> bool:

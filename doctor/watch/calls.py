@@ -72,7 +72,7 @@ class SeenCall:
 
 
 def recognise(process: Process) -> SeenCall | None:
-    """The compiler call that a process makes, if it is one. A wrapper script is not: what it runs is seen next."""
+    """The compiler call that a process makes, if it is one. A bare wrapper script is not: what it runs is seen next."""
     started_as = os.path.basename(process.path)
     path = os.path.normpath(os.path.join(process.directory, process.path))
     if started_as in _GCC_BACK_ENDS:
@@ -83,6 +83,8 @@ def recognise(process: Process) -> SeenCall | None:
         compiler = None if program == started_as else _find(program, process)
         # Edited here, above the launcher's cache, which would otherwise give back the old object.
         family = family_of(program) or family_of(os.path.realpath(compiler or program))
+        if compiler and not family and _is_script(compiler):
+            family = "nvcc" if "nvcc" in os.path.basename(compiler) else "gcc"  # a wrapper, such as mpicxx
     elif _is_script(path):
         return None
     else:

@@ -13,6 +13,7 @@ from pathlib import Path
 from gpudoctor.plan.edits import Edits, obeys
 from gpudoctor.system.files import read_if_present
 from gpudoctor.toolchain.call import CompilerCall, Family
+from gpudoctor.watch.keeping import KEPT_SCRIPT, kept_by_cmake
 from gpudoctor.watch.server import Process
 
 # A file that marks a build folder, and the generator's own subfolder, which goes when the build is made afresh.
@@ -22,7 +23,7 @@ _STARTS_AFRESH = ("--clean-first", "--fresh", "--wipe")
 _ONLY_ASKS = ("--version", "-t", "-n", "-N", "-P", "--install")
 # As the generators write them. Users' own Makefiles are never read.
 _FLAGS_OF_MAKE = r"(C|CXX|CUDA)_FLAGS = (.*)"
-_COMPILE_OF_NINJA = r"build .*: (c|cpp|cuda|C|CXX|CUDA)_COMPILER"
+_COMPILE_OF_NINJA = r"build ((?:\$.|[^ :$])+).*?: (c|cpp|cuda|C|CXX|CUDA)_COMPILER"
 
 
 def build_folder_of(process: Process) -> Path | None:
@@ -68,13 +69,13 @@ class BuildFolders:
         if not edits.must_hold:
             return None
         if not any(word in _STARTS_AFRESH for word in process.arguments):
-            disobeying = next((call for call in _generated_calls(folder, compiler) if not obeys(call, edits)), None)
-            if disobeying and (unwatched := _unwatched_object(folder, edits.must_hold)):
-                needs = "is Debug" if edits.debug else f"needs {shlex.join(edits.host_cures)}"
-                return (
-                    f"{_marker_in(folder)} belongs to a build with {disobeying.level}, but the plan {needs}. "
-                    f"Its objects, such as {unwatched.name}, would be used as they are"
-                )
+            for path, call in _unwatched_objects(folder, compiler, edits.must_hold):
+                if not obeys(call, edits):
+                    needs = "is Debug" if edits.debug else f"needs {shlex.join(edits.host_cures)}"
+                    return (
+                        f"{_marker_in(folder)} belongs to a build with {call.level}, but the plan {needs}. "
+                        f"Its objects, such as {path.name}, would be used as they are"
+                    )
         self._admitted[folder] = edits.must_hold
         _write_ledger(folder, edits.must_hold, math.inf)
         return None
@@ -109,39 +110,49 @@ def _compiler_of(folder: Path) -> CompilerCall | None:
     return CompilerCall.of_command(rule[1].split()) if rule else None
 
 
-def _generated_calls(folder: Path, compiler: CompilerCall | None) -> Iterator[CompilerCall]:
-    for language, flags in _generated_flags(folder):
-        family: Family = "nvcc" if language.lower() == "cuda" else "gcc"
-        call = CompilerCall.of_flags(family, [word.strip("\"'") for word in flags.split()])
-        yield call if compiler is None or family == "nvcc" else compiler.adding(call.flags)
+def _unwatched_objects(
+    folder: Path, compiler: CompilerCall | None, needed: Sequence[str]
+) -> Iterator[tuple[Path, CompilerCall]]:
+    """Each object that was not made under a plan with the `needed` flags, and the call that the folder has for it."""
+    watched_until, kept = _watched_until(folder, needed), kept_by_cmake(folder)
+    for path, language, flags in _generated_objects(folder):
+        if path.is_file() and path.stat().st_mtime > watched_until:
+            family: Family = "nvcc" if language.lower() == "cuda" else "gcc"
+            call = CompilerCall.of_flags(family, [word.strip("\"'") for word in flags.split()])
+            if kept and path.stat().st_mtime > (folder / KEPT_SCRIPT).stat().st_mtime:
+                call = call.adding(kept["nvcc" if family == "nvcc" else "host"])
+            yield path, call if compiler is None or family == "nvcc" else compiler.adding(call.flags)
 
 
-def _generated_flags(folder: Path) -> Iterator[tuple[str, str]]:
+def _generated_objects(folder: Path) -> Iterator[tuple[Path, str, str]]:
+    """An object, its language and its flags."""
     for file in folder.glob("**/CMakeFiles/*.dir/flags.make"):
-        yield from re.findall(_FLAGS_OF_MAKE, read_if_present(file))
-    with contextlib.suppress(OSError), open(folder / "build.ninja", errors="replace") as lines:
-        language = None
-        for line in lines:
-            name, _, value = line.strip().partition(" = ")
-            if line.startswith("build "):
-                language = re.match(_COMPILE_OF_NINJA, line)
-            elif language and name in ("FLAGS", "ARGS"):
-                yield language[1], value
+        flags = dict(re.findall(_FLAGS_OF_MAKE, read_if_present(file)))
+        for path in file.parent.glob("**/*.o"):
+            language = {".c": "C", ".cu": "CUDA"}.get(Path(path.stem).suffix, "CXX")
+            yield path, language, flags.get(language, "")
+    for file in (folder / "build.ninja", *folder.glob("CMakeFiles/impl-*.ninja")):
+        with contextlib.suppress(OSError), open(file, errors="replace") as lines:
+            statement = None
+            for line in lines:
+                name, _, value = line.strip().partition(" = ")
+                if line.startswith("build "):
+                    statement = re.match(_COMPILE_OF_NINJA, line)
+                elif statement and name in ("FLAGS", "ARGS"):
+                    yield folder / re.sub(r"\$(.)", r"\1", statement[1]), statement[2], value
 
 
 def _ledger_of(folder: Path) -> Path:
     return next((folder / own for name, own in _GENERATORS.items() if (folder / name).exists()), folder) / _LEDGER
 
 
-def _unwatched_object(folder: Path, needed: Sequence[str]) -> Path | None:
+def _watched_until(folder: Path, needed: Sequence[str]) -> float:
     try:
         ledger = json.loads(read_if_present(_ledger_of(folder)))
         was_enough = "-O0" in ledger["held"] or set(needed) <= set(ledger["held"])
-        watched_until = float(ledger["until"]) if was_enough else 0
+        return float(ledger["until"]) if was_enough else 0
     except (ValueError, LookupError, TypeError):
-        watched_until = 0
-    objects = (path for path in folder.glob("**/*.o") if path.is_file() and re.search(r"\.(dir|p)/", str(path)))
-    return next((path for path in objects if path.stat().st_mtime > watched_until), None)
+        return 0
 
 
 def _write_ledger(folder: Path, held: Sequence[str], until: float) -> None:

@@ -29,11 +29,9 @@ def build_interposer(facts: Facts, workspace: Workspace) -> Path:
                 f"{compiler} cannot build the library that watches: {' '.join(first_errors(built.result.output, 1))}"
             )
             continue
-        # A daemon that the build starts goes on loading it, so it should outlive the scratch folder.
-        for library in filter(None, (workspace.cache.keep_file(built.path.read_bytes(), ".so"), built.path)):
-            loading = {"LD_PRELOAD": str(library), FOLDER_VARIABLE: "test"}
-            if workspace.processes.run(["/bin/sh", "-c", "exit 1"], workspace.timeout, loading).ok:
-                return library
+        loading = {"LD_PRELOAD": str(built.path), FOLDER_VARIABLE: "test"}
+        if workspace.processes.run(["/bin/sh", "-c", "exit 1"], workspace.timeout, loading).ok:
+            return built.path
         trouble = "programs on this machine do not load a library from LD_PRELOAD"
     raise CannotWatchError(f"compiler calls cannot be watched here, since {trouble}")
 

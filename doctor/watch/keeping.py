@@ -17,72 +17,97 @@ from gpudoctor.model.text import cmake_quote
 from gpudoctor.plan.edits import Edits
 from gpudoctor.system.files import read_if_present
 from gpudoctor.toolchain import gencode
-from gpudoctor.toolchain.arguments import Flags, behind_xcompiler
+from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
 from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.watch.server import Answer, Process
 
-_KEPT_SCRIPT = "CMakeFiles/gpudoctor-plan.cmake"
+KEPT_SCRIPT = "gpudoctor-plan.cmake"
 _NOT_CONFIGURING = (
     r"--(build|install|open|find-package|workflow|version|help.*|list-presets.*|system-information)|-[EPN]"
 )
 _REGENERATING = r"--(regenerate-during-build|check-build-system|check-stamp-.*)"
 
-# It runs before the project, and leaves a CMAKE_PROJECT_INCLUDE of the user's alone.
+# For `cmake -C`. The copy is made first, so that even a configure that fails leaves no path into the scratch folder.
 _INITIAL_CACHE = """
-if(NOT CMAKE_PROJECT_INCLUDE OR CMAKE_PROJECT_INCLUDE MATCHES "gpudoctor-plan[.]cmake$")
-  set(CMAKE_PROJECT_INCLUDE {script} CACHE FILEPATH "Keeps gpudoctor's plan" FORCE)
+set(gpudoctor_script "${{CMAKE_BINARY_DIR}}/{name}")
+configure_file({script} "${{gpudoctor_script}}" COPYONLY)
+if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.24)
+  set(gpudoctor_includes ${{CMAKE_PROJECT_TOP_LEVEL_INCLUDES}} "${{gpudoctor_script}}")
+  list(REMOVE_DUPLICATES gpudoctor_includes)
+  set(CMAKE_PROJECT_TOP_LEVEL_INCLUDES "${{gpudoctor_includes}}" CACHE STRING "Keeps gpudoctor's plan" FORCE)
+else()
+  set(CMAKE_PROJECT_INCLUDE_BEFORE "${{gpudoctor_script}}" CACHE FILEPATH "Keeps gpudoctor's plan")
 endif()
 """
-# It runs after each project(). Options of a folder come after CMAKE_<LANG>_FLAGS, whatever the project puts there.
+# As each language is enabled, the flags go into its compile rule: after all of the project's, and out of its sight.
 _SCRIPT = """# kept: {kept}
-# Written by `gpudoctor run`. To drop the plan, configure with -UCMAKE_PROJECT_INCLUDE.
-get_property(gpudoctor_done GLOBAL PROPERTY gpudoctor_done)
-if(gpudoctor_done)
+# Written by `gpudoctor run`. To drop the plan, empty this file.
+if(COMMAND gpudoctor_keep)
   return()
 endif()
-set_property(GLOBAL PROPERTY gpudoctor_done TRUE)
-configure_file("${{CMAKE_CURRENT_LIST_FILE}}" "${{CMAKE_BINARY_DIR}}/{name}" COPYONLY)
-set(CMAKE_PROJECT_INCLUDE "${{CMAKE_BINARY_DIR}}/{name}" CACHE FILEPATH "Keeps gpudoctor's plan" FORCE)
-{options}
-if(CMAKE_CUDA_ARCHITECTURES MATCHES "^[0-9]" AND NOT "{archs}" STREQUAL "")
-  list(APPEND CMAKE_CUDA_ARCHITECTURES {archs})
-  list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)
-endif()
+macro(gpudoctor_add language compiler flags)
+  if(CMAKE_${{language}}_COMPILER_ID STREQUAL "${{compiler}}")
+    foreach(gpudoctor_rule OBJECT WHOLE_COMPILATION SEPARABLE_COMPILATION)
+      set(gpudoctor_rule CMAKE_${{language}}_COMPILE_${{gpudoctor_rule}})
+      string(FIND "${{${{gpudoctor_rule}}}}" "<FLAGS> ${{${{flags}}}} " gpudoctor_found)
+      if(${{gpudoctor_rule}} AND gpudoctor_found EQUAL -1)
+        string(REPLACE "<FLAGS>" "<FLAGS> ${{${{flags}}}}" ${{gpudoctor_rule}} "${{${{gpudoctor_rule}}}}")
+      endif()
+    endforeach()
+  endif()
+endmacro()
+macro(gpudoctor_keep variable access)
+  if("${{access}}" MATCHES "MODIFIED")
+    set(gpudoctor_host {host})
+    set(gpudoctor_cuda {cuda})
+    gpudoctor_add(C {compiler} gpudoctor_host)
+    gpudoctor_add(CXX {compiler} gpudoctor_host)
+    gpudoctor_add(CUDA NVIDIA gpudoctor_cuda)
+    if("${{variable}}" MATCHES "CUDA" AND CMAKE_CUDA_ARCHITECTURES MATCHES "^[0-9]" AND NOT "{archs}" STREQUAL "")
+      list(APPEND CMAKE_CUDA_ARCHITECTURES {archs})
+      list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)
+    endif()
+  endif()
+endmacro()
+foreach(gpudoctor_language C CXX CUDA)
+  variable_watch(CMAKE_${{gpudoctor_language}}_INFORMATION_LOADED gpudoctor_keep)
+endforeach()
 """
 
 
-def write_cmake_scripts(edits: Edits, host_family: str, folder: Path) -> Path | None:
-    """The file for `cmake -C`, or None if the plan changes nothing that a folder would have to keep."""
+def write_cmake_scripts(edits: Edits, host_family: str, folder: Path) -> Path:
+    """The file for `cmake -C`."""
     level = ("-O0", "-g") if edits.debug else ()
-    host = (*level, *edits.host_cures)
-    cuda = (*edits.nvcc_flags.flags, *edits.nvcc_cures, *behind_xcompiler(edits.host_cures), *level)
+    host = _fit_for_a_rule(CompilerCall.of_flags("gcc", (*level, *edits.host_cures)))
+    cuda = edits.nvcc_flags.adding((*edits.nvcc_cures, *behind_xcompiler(edits.host_cures), *level))
     if edits.device_debug:
-        cuda += ("-G",)
-    compiler_id = "Clang" if host_family == "clang" else "GNU"
-    by_language = {f"C,{compiler_id}": host, f"CXX,{compiler_id}": host, "CUDA,NVIDIA": cuda}
-    # Older CMakes reject the `a` and `f` forms.
-    archs = [arch.cmake for arch in gencode.archs_of(edits.targets) if not arch.variant]
-    if not (host or cuda or archs):
-        return None
-    options = [
-        f"add_compile_options({cmake_quote(f'$<$<COMPILE_LANG_AND_ID:{language}>:SHELL:{_in_expression(flags)}>')})"
-        for language, flags in by_language.items()
-        if flags
-    ]
-    script, initial_cache = folder / "gpudoctor-plan.cmake", folder / "gpudoctor-cache.cmake"
-    kept = json.dumps({"nvcc": cuda, "host": host})
-    script.write_text(_SCRIPT.format(kept=kept, name=_KEPT_SCRIPT, options="\n".join(options), archs=" ".join(archs)))
-    initial_cache.write_text(_INITIAL_CACHE.format(script=cmake_quote(str(script))))
+        cuda = cuda.adding(["-G"])
+    script, initial_cache = folder / KEPT_SCRIPT, folder / "gpudoctor-cache.cmake"
+    text = _SCRIPT.format(
+        kept=json.dumps({"nvcc": _fit_for_a_rule(cuda), "host": host}),
+        host=cmake_quote(shlex.join(host)),
+        cuda=cmake_quote(shlex.join(_fit_for_a_rule(cuda))),
+        compiler="Clang" if host_family == "clang" else "GNU",
+        # Older CMakes reject the `a` and `f` forms.
+        archs=" ".join(arch.cmake for arch in gencode.archs_of(edits.targets) if not arch.variant),
+    )
+    script.write_text(text)
+    initial_cache.write_text(_INITIAL_CACHE.format(name=KEPT_SCRIPT, script=cmake_quote(str(script))))
     return initial_cache
 
 
-def answer_cmake(process: Process, initial_cache: Path | None) -> Answer:
+def has_anything_to_keep(edits: Edits) -> bool:
+    """Whether a later build without `run` would differ from this one in more than its default level."""
+    return bool(edits.must_hold or edits.nvcc_cures or edits.nvcc_flags.options or edits.targets.options)
+
+
+def answer_cmake(process: Process, initial_cache: Path) -> Answer:
     """Have a cmake that configures load the file."""
     arguments = process.arguments
     is_configuring = not any(re.fullmatch(f"{_NOT_CONFIGURING}|{_REGENERATING}", word) for word in arguments[1:])
     # pip's cmake is a script, and the program that it runs is seen next.
     is_program = os.path.basename(process.executable) == "cmake"
-    if not (initial_cache and arguments[1:] and is_configuring and is_program) or str(initial_cache) in arguments:
+    if not (arguments[1:] and is_configuring and is_program) or str(initial_cache) in arguments:
         return Answer()
     return Answer("exec", {}, process.path, [*arguments, "-C", str(initial_cache)])
 
@@ -123,6 +148,12 @@ def forget_kept_flags() -> None:
     _kept_in.cache_clear()
 
 
+def kept_by_cmake(folder: Path) -> dict[str, Flags] | None:
+    """The flags that a CMake folder's script adds, for "host" and for "nvcc"."""
+    kept = re.match(r"# kept: (\{.*\})", read_if_present(folder / KEPT_SCRIPT))
+    return json.loads(kept[1]) if kept else None
+
+
 @functools.lru_cache(256)
 def _kept_in(directory: str) -> dict[str, Flags] | None:
     """What CMake's script adds; nothing in particular for a folder of Meson's; None for any other."""
@@ -130,12 +161,10 @@ def _kept_in(directory: str) -> dict[str, Flags] | None:
         if (folder / "meson-private").is_dir():
             return {}
         if (folder / "CMakeCache.txt").exists():
-            kept = re.match(r"# kept: (.*)", read_if_present(folder / _KEPT_SCRIPT))
-            return json.loads(kept[1]) if kept else None
+            return kept_by_cmake(folder)
     return None
 
 
-def _in_expression(flags: Flags) -> str:
-    """Flags as text inside a generator expression."""
-    special = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\$<SEMICOLON>", "$": "$<1:$>"}
-    return re.sub(r"[>,;$]", lambda match: special[match[0]], shlex.join(flags))
+def _fit_for_a_rule(call: CompilerCall) -> Flags:
+    """A rule has no way to quote the characters that mean something to CMake, make or Ninja."""
+    return words_of(option for option in call.options if not re.search(r"[$;<>#\\\n]", "".join(option.words)))

@@ -19,10 +19,11 @@ from gpudoctor.rules.findings import make_finding
 from gpudoctor.rules.values import fact_values
 from gpudoctor.system.foreground import holding_signals, run_in_foreground
 from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain.call import LAUNCHERS
 from gpudoctor.watch import keeping
 from gpudoctor.watch.calls import SeenCall, recognise
 from gpudoctor.watch.folders import BuildFolders, asks_for_release, build_folder_of, cmake_cache
-from gpudoctor.watch.interposer import CannotWatchError, build_interposer, loading_variables
+from gpudoctor.watch.interposer import CannotWatchError, build_interposer, loading_variables, unloading_variables
 from gpudoctor.watch.record import Record
 from gpudoctor.watch.server import Answer, Process, serving
 from gpudoctor.watch.tally import Tally, changes
@@ -68,7 +69,11 @@ class _Watcher:
             if os.path.basename(process.path) in _BUILD_TOOLS:
                 return self._answer_tool(process)
             seen = recognise(process)
-            return self._answer_call(seen) if seen else Answer()
+            if seen:
+                return self._answer_call(seen)
+            # As in `sccache --start-server`: a daemon would outlive the library.
+            is_launcher = os.path.basename(process.path) in LAUNCHERS and "--start-server" in process.arguments
+            return Answer("pass", unloading_variables(self._library, process.environ) if is_launcher else {})
         except ReleaseRefusedError as error:
             return self._refuse(f"{error}; use --build-type auto, or --fix")
         except Exception as error:
@@ -92,7 +97,10 @@ class _Watcher:
                 self.debug_folder = str(folder)
         if tool == "cmake":
             keeping.forget_kept_flags()
-            return keeping.answer_cmake(process, self._for_cmake)
+            # A folder that keeps an earlier plan gets this one, even if it is empty.
+            keeps_another = folder is not None and keeping.kept_by_cmake(folder) is not None
+            if keeps_another or keeping.has_anything_to_keep(planned):
+                return keeping.answer_cmake(process, self._for_cmake)
         return keeping.answer_meson(process, planned, self.cxx, self._users_environ) if tool == "meson" else Answer()
 
     def _answer_call(self, seen: SeenCall) -> Answer:

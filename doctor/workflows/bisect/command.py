@@ -50,7 +50,9 @@ class Command:
         # The calls behind what is now in the copy, each with how it was edited. None where the copy is of no use.
         self._built: dict[tuple[str, Flags], tuple[SeenCall, list[Flags]]] | None = None
         self._can_run_again: bool | None = None
-        self._failed_call: Result | None = None
+        self._failed_calls: dict[tuple[str, Flags], Result] = {}
+        # Those that failed in a run that passed, as the probes of a configure script do.
+        self._meant_to_fail: set[tuple[str, Flags]] = set()
 
     def shown_as(self, source: str) -> str:
         """Relative to the working folder, if it lies there."""
@@ -70,14 +72,16 @@ class Command:
             result = self._run(edit, facts, limit, prefix, afresh=stale is None)
             if stale is not None:
                 # A command such as `mkdir build && ...` works only once, and another may not notice what changed.
-                was_missed = not self._failed_call and any(key not in (self._built or ()) for key in stale)
+                was_missed = not self._failed_calls and any(key not in (self._built or ()) for key in stale)
                 if was_missed or (self._can_run_again is None and not result.ok):
                     was_ok, result = result.ok, self._run(edit, facts, limit, prefix, afresh=True)
                     self._can_run_again = not was_missed and was_ok == result.ok
                 elif self._can_run_again is None:
                     self._can_run_again = True
-            if self._failed_call and not result.ok:
-                return self._failed_call, None
+            if result.ok:
+                self._meant_to_fail.update(self._failed_calls)
+            elif self._failed_calls:
+                return list(self._failed_calls.values())[-1], None
             return Result("exited", 0, ""), result
 
         yield run_once
@@ -103,7 +107,7 @@ class Command:
         if afresh:
             tree.renew()
             self._built = {}
-        self._failed_call, folder = None, workspace.new_folder()
+        self._failed_calls, folder = {}, workspace.new_folder()
         before = {name: value for name, value in workspace.environ.items() if name not in _FLAG_VARIABLES}
         before |= SANITIZER_OPTIONS
         environ = run_variables(
@@ -120,17 +124,21 @@ class Command:
             return Answer()
         if seen.is_probe or seen.call.stage in ("query", "preprocess"):
             return seen.answer(seen.call, self._library, lambda code, errors: None)
-        self.sources += [source for source in seen.sources if source not in self.sources]
         if seen.call.optimises:
             self.own_level = seen.call.level or self.own_level
         self.has_own_fast_math |= seen.call.level == "-Ofast" or seen.call.passed_to_host.has(*_HOST_FAST_MATH)
 
         def on_end(code: int | None, errors: str) -> None:
-            if code and not process.discards_errors:
-                self._failed_call = Result("exited", code, errors)
+            key = process.directory, seen.call.command
+            if code and not process.discards_errors and key not in self._meant_to_fail:
+                self._failed_calls[key] = Result("exited", code, errors)
+            elif code == 0 and seen.call.stage == "link":
+                self._failed_calls.clear()  # the build went on
+            if code == 0:
+                self.sources += [source for source in seen.sources if source not in self.sources]
             # A call that failed is made again whatever the variant.
             if code == 0 and self._built is not None:
-                self._built[process.directory, seen.call.command] = seen, _edits_of(seen, edit)
+                self._built[key] = seen, _edits_of(seen, edit)
 
         return seen.answer(self._edited(seen, edit), self._library, on_end)
 
