@@ -1,10 +1,14 @@
 """The words in which a rule states its examples. Each is a healthy machine with a difference, or a log."""
 
+from dataclasses import replace
 from typing import Any
 
-from gpudoctor.model.facts import Outcome, OutcomeStatus, Selector, WatchedBuild
+from gpudoctor.model.facts import Outcome, OutcomeStatus, ProjectBuild, Selector, WatchedBuild
+from gpudoctor.model.project import FailedStep, Need, NeedKind, Step
 from gpudoctor.model.results import CaseResult, Status
 from gpudoctor.model.rule import Example
+
+_PROJECT = ProjectBuild("/project", "make", sources=2, cuda_sources=1)
 
 
 def machine(assumed: str = "", **changes: Any) -> Example:
@@ -50,3 +54,23 @@ def watched(**seen: Any) -> Example:
 def log(text: str) -> Example:
     """A log that holds this text."""
     return Example(log=text)
+
+
+def requiring(wanted: str, **changes: Any) -> Example:
+    """A machine whose config requires these."""
+    return Example(changes, requires=wanted)
+
+
+def project(**seen: Any) -> Example:
+    """A healthy machine on which `check PATH` saw this of a project."""
+    return machine(project=replace(_PROJECT, **seen))
+
+
+def needing(kind: NeedKind, name: str, assumed: str = "", **changes: Any) -> Example:
+    """A machine on which a project will not find this."""
+    return machine(assumed, project=replace(_PROJECT, needs=(Need(kind, name, "k.cu:1"),)), **changes)
+
+
+def failing_step(step: Step, output: str, assumed: str = "", *, with_stand_ins: bool = False) -> Example:
+    """A machine on which a tool says this of a project."""
+    return machine(assumed, project=replace(_PROJECT, failures=(FailedStep(step, "k.cu", output, with_stand_ins),)))

@@ -1,8 +1,9 @@
 """Version tables, for assumed tools and for what an installed one cannot be asked. Sources are in docs/check.md."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from gpudoctor.toolchain.versions import numbers, release, short, within
+from gpudoctor.toolchain.versions import major, numbers, release, short, within
 
 # Per CUDA release: the newest gcc and clang of its last update, and the driver that it shipped with.
 _CUDA: dict[str, dict[str, Any]] = {
@@ -38,7 +39,7 @@ _CUDA: dict[str, dict[str, Any]] = {
     "13.2": {"gcc": 15, "clang": 21, "driver": "595.45.04"},
     "13.3": {"gcc": 15, "clang": 21, "driver": "610.43.02"},
     "13.4": {"gcc": 16, "clang": 22, "driver": "615"},
-    "13.5": {"gcc": 16, "clang": 22},
+    "13.5": {"gcc": 16, "clang": 22, "driver": "620"},
 }
 # Early builds of a release that had lower limits.
 _EARLY_BUILDS = {
@@ -80,6 +81,30 @@ _STANDARDS = {
 }
 # The first CMake that understands each word in CUDA_ARCHITECTURES.
 _CMAKE_KEYWORDS = {"all": "3.23", "all-major": "3.23", "native": "3.24"}
+# The releases of CMake that reject such an architecture in CMAKE_CUDA_ARCHITECTURES, and the first that takes it.
+_CMAKE_VARIANTS = {"a": ((">=3.24,<3.25",), "3.25"), "f": ((">=3.24,<3.31.8", ">=4,<4.0.2"), "4.0.2")}
+# The driver branches that have each compute capability: the first, and the last if there has been one.
+_BRANCHES: dict[str, tuple[int, int | None]] = {
+    "20 21": (0, 390),
+    "30 35 37": (0, 470),
+    "50 52": (0, 580),
+    "60 61": (367, 580),
+    "70": (384, 580),
+    "75": (410, None),
+    "80": (450, None),
+    "86": (455, None),
+    "89 90": (520, None),
+    "100 120": (570, None),
+    "103 121": (575, None),
+    "107": (615, None),
+}
+# PyTorch's wheel indexes: the last torch in each, and the oldest and newest GPU that it has code for.
+_TORCH_INDEXES = {
+    "13.0": ("2.14", 75, 129),
+    "12.8": ("2.11", 75, 129),
+    "12.6": ("2.14", 50, 99),
+    "11.8": ("2.7", 50, 99),
+}
 
 
 def newest_cuda() -> str:
@@ -120,6 +145,33 @@ def first_with_standard(std: int, tool: str) -> str | None:
 def first_cmake_with(keyword: str) -> str | None:
     """The first CMake that understands a word such as `native`."""
     return _CMAKE_KEYWORDS.get(keyword)
+
+
+def first_cmake_for(variant: str, cmake: str) -> str | None:
+    """The CMake to move to, if this one rejects an architecture with that suffix, `a` or `f`."""
+    rejecting, first = _CMAKE_VARIANTS.get(variant, ((), ""))
+    return first if any(within(cmake, span) for span in rejecting) else None
+
+
+def branches_with(gpu: int) -> tuple[int, int | None]:
+    """The first and the last driver branch that have a GPU. A Tegra's driver comes with its board."""
+    return next((span for names, span in _BRANCHES.items() if str(gpu) in names.split()), (0, None))
+
+
+def torch_build_for(cuda_major: int | None, driver_cuda: str, gpus: Sequence[int]) -> tuple[str, str] | None:
+    """The tag of the newest wheel index that suits, such as cu128, and the last torch in it."""
+    for cuda, (torch, oldest, newest) in _TORCH_INDEXES.items():
+        suits_cuda = cuda_major in (None, major(cuda)) and (not driver_cuda or major(cuda) <= major(driver_cuda))
+        if suits_cuda and all(oldest <= gpu <= newest for gpu in gpus):
+            return f"cu{cuda.replace('.', '')}", torch
+    return None
+
+
+def least_driver(cuda: str) -> str | None:
+    """The oldest driver that runs a toolkit's machine code. From CUDA 11 on, that goes by the major release."""
+    if major(cuda) == 11 and release(cuda) > (11, 0):
+        return "450.80.02"
+    return paired_driver(f"{major(cuda)}.0" if major(cuda) >= 11 else cuda)
 
 
 def paired_driver(cuda: str) -> str | None:

@@ -32,6 +32,7 @@ def clean_environment(tmp_path_factory):
         for name in {*RECORDED_VARIABLES, "MAKEFLAGS", "MAKELEVEL", "CFLAGS"} - {"LD_LIBRARY_PATH"}:
             patch.delenv(name, raising=False)
         patch.setenv("XDG_CACHE_HOME", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
+        patch.setenv("XDG_DATA_HOME", str(base / "data"))
         # Last, so that the environment's cmake, meson, ninja and hadolint serve only where the machine has none.
         patch.setenv("PATH", os.pathsep.join([os.environ["PATH"], os.path.dirname(sys.executable)]))
         yield

@@ -6,7 +6,7 @@ import pytest
 
 from gpudoctor.checks import examples
 from gpudoctor.model.facts import Attempt, Gpu, Outcome
-from gpudoctor.model.options import Options
+from gpudoctor.model.options import Options, SourcedValue
 from gpudoctor.probe.components import component_names
 from gpudoctor.rules.book import bundled, check_rule, check_trial
 from gpudoctor.rules.conditions import fill
@@ -27,7 +27,8 @@ def findings_in(example):
     if example.log is not None:
         Path("log").write_text(example.log)
         return [finding.id for finding in explain_log("log", bundled()).findings]
-    report = judge(machine_of(example), Options(runs_operators=True), bundled(), example.cases)
+    requires = SourcedValue(example.requires, "--requires") if example.requires else None
+    report = judge(machine_of(example), Options(runs_operators=True, requires=requires), bundled(), example.cases)
     return [finding.id for finding in report.findings]
 
 

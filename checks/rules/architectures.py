@@ -60,6 +60,9 @@ ARCH_UNSUPPORTED = Rule(
 def _arch_undetectable(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if "native" in facts.request.archs and not facts.gpus and facts.toolkit.state in USABLE:
         yield seen(f"{facts.request.archs_from} asks for 'native', and no GPU is visible")
+    if facts.project and facts.project.native.count and not facts.can_launch:
+        evidence = f"{facts.project.native.first[0]} is built with -arch=native, which then means nvcc's default"
+        yield seen(evidence, severity="warning")
 
 
 ARCH_UNDETECTABLE = Rule(
@@ -136,13 +139,13 @@ ARCH_TOO_OLD_FOR_FEATURE = Rule(
 
 
 def _no_kernel_image(facts: Facts, options: Options) -> Iterator[RuleMatch]:
-    # Once a build was watched, its real calls count, and not the plan's architectures.
-    for coverage in facts.build.coverage if facts.build else ():
+    # Once a build's real calls are known, they count, and not the plan's architectures.
+    for coverage in facts.coverage or ():
         if coverage.missing.count and not coverage.covering:
             headline = f"no CUDA file of the build has code for compute capability {dotted(coverage.gpu)}:"
             yield seen(headline, *coverage.missing.lines, sm=str(coverage.gpu))
-    built = () if facts.build else targets(facts)
-    uncovered = [gpu for gpu in facts.gpus if built and not covers(built, gpu.capability)]
+    built = targets(facts) if facts.coverage is None else ()
+    uncovered = [gpu for gpu in facts.gpus if built and not covers(built, gpu.capability, facts.toolkit.version)]
     # One GPU left out among several is often only there for the display.
     fatal = len(uncovered) == len(facts.gpus) or "gpu" in facts.assumed
     for gpu in uncovered:

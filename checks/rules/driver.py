@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from gpudoctor.checks import tables
 from gpudoctor.checks.examples import failed_trial, log, machine, no_gpu
 from gpudoctor.model.facts import USABLE, Facts
 from gpudoctor.model.options import Options
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, seen
-from gpudoctor.toolchain.targets import targets
-from gpudoctor.toolchain.versions import major, release
+from gpudoctor.toolchain.archs import dotted
+from gpudoctor.toolchain.targets import final_archs
+from gpudoctor.toolchain.versions import major, numbers, release
 
 _STUB, _NO_DEVICE, _INVALID_DEVICE, _NOT_READY, _MISMATCH, _NO_FORWARD_COMPAT = 34, 100, 101, 802, 803, 804
 _NVML_MISMATCH = 18
@@ -46,7 +48,6 @@ DRIVER_MISSING = Rule(
         "libcuda.so.1: cannot open shared object file",
         "libcuda.so: cannot open shared object file",
         "Failed to dlopen libcuda.so",
-        "cannot find -lcuda:",
         "Found no NVIDIA driver on your system",
         "libcuda.so cannot found",
         "CUDA driver library cannot be found",
@@ -63,9 +64,7 @@ DRIVER_MISSING = Rule(
         RemedyTemplate(
             "install the driver",
             when={"platform": "native"},
-            apt="apt install nvidia-driver",
-            dnf="dnf install nvidia-driver-cuda",
-            pacman="pacman -S nvidia-open nvidia-utils",
+            installs="driver",
         ),
     ),
     sources=("https://github.com/NVIDIA/cuda-python/issues/17",),
@@ -108,8 +107,10 @@ DRIVER_STUB = Rule(
 def _driver_library_mismatch(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     driver = facts.driver
     differ = driver.version and driver.kernel_module and driver.version != driver.kernel_module
-    # A forward-compatibility library differs from the module by design.
-    broken = driver.init_error not in (0, _STUB) and "compat" not in driver.path
+    # A forward-compatibility library differs from the module by design, and a container may have it in the system's
+    # folder. NVML then still fits the module; after an upgrade it does not.
+    is_compat = "compat" in driver.path or (driver.physical_gpus is not None and not driver.nvml_error)
+    broken = driver.init_error not in (0, _STUB) and not is_compat
     if driver.nvml_error == _NVML_MISMATCH or (differ and broken):
         yield seen(
             f"the library is {driver.version or 'of another version'}, the kernel module {driver.kernel_module}",
@@ -135,8 +136,8 @@ DRIVER_LIBRARY_MISMATCH = Rule(
     supersedes=("driver-compat-conflict", "driver-broken", "gpu-missing", "container-no-gpu", "gpu-hidden"),
     remedy=(RemedyTemplate("reboot; if it stays, install libraries and module of exactly the same version"),),
     sources=("https://github.com/tinygrad/open-gpu-kernel-modules/issues/47",),
-    fires_on=(no_gpu(803, driver={"kernel_module": "620.2"}),),
-    silent_on=(machine(driver={"kernel_module": "570.1"}),),
+    fires_on=(no_gpu(803, driver={"kernel_module": "620.2", "physical_gpus": None}),),
+    silent_on=(machine(driver={"kernel_module": "570.1"}), no_gpu(804, driver={"kernel_module": "570.1"})),
 )
 
 
@@ -164,7 +165,8 @@ DRIVER_COMPAT_CONFLICT = Rule(
     supersedes=("driver-broken",),
     remedy=(
         RemedyTemplate(
-            "put the host driver's library folder first on LD_LIBRARY_PATH, or remove the cuda-compat package"
+            "put the host driver's library folder first on LD_LIBRARY_PATH, or remove the cuda-compat package; the "
+            "container toolkit may mount the image's copy among the system's libraries"
         ),
     ),
     sources=("https://github.com/gpustack/gpustack/issues/4678",),
@@ -286,9 +288,7 @@ CONTAINER_NO_GPU = Rule(
     remedy=(
         RemedyTemplate(
             "start it with --gpus all, on a host that has the container toolkit",
-            apt="apt install nvidia-container-toolkit",
-            dnf="dnf install nvidia-container-toolkit",
-            pacman="pacman -S nvidia-container-toolkit",
+            installs="container-toolkit",
         ),
     ),
     sources=("https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/",),
@@ -331,9 +331,39 @@ GPU_BUSY = Rule(
 )
 
 
+def _driver_gpu_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
+    branch = major(facts.driver.version)
+    # A driver that shows a GPU has it, whatever the table says.
+    for gpu in facts.gpus if branch and not facts.can_launch else ():
+        first, last = tables.branches_with(gpu.capability)
+        if branch < first:
+            yield seen(f"a {dotted(gpu.capability)} GPU needs driver {first} or later", suitable=f"{first} or later")
+        elif last and branch > last:
+            yield seen(f"the last driver with a {dotted(gpu.capability)} GPU is {last}", suitable=str(last))
+
+
+DRIVER_GPU_UNSUPPORTED = Rule(
+    id="driver-gpu-unsupported",
+    severity="error",
+    subject="gpu",
+    title="The driver[[ ({driver})]] does not have this GPU[[ ({gpu})]]",
+    cause="Each driver branch has an oldest and a newest GPU. 470 is the last with Kepler, and 580 the last with "
+    "Maxwell, Pascal and Volta.",
+    function=_driver_gpu_unsupported,
+    log=("is supported through the NVIDIA {suitable}.xx Legacy drivers",),
+    remedy=(RemedyTemplate("install a driver of a branch that has the GPU[[ ({suitable})]]"),),
+    sources=("https://docs.nvidia.com/datacenter/tesla/drivers/cuda-toolkit-driver-and-architecture-matrix.html",),
+    fires_on=(machine("driver=590 gpu=6.1 nvcc=12.6"), machine("driver=535 gpu=12.0 nvcc=12.2")),
+    silent_on=(machine("driver=580 gpu=6.1 nvcc=12.6"), machine("driver=540 gpu=8.7 nvcc=12.2")),
+)
+
+
 def _driver_too_old(facts: Facts, options: Options) -> Iterator[RuleMatch]:
-    if _driver_is_behind(facts) and not major(facts.driver.cuda) == major(facts.toolkit.version) >= 11:
-        yield seen(f"the driver supports CUDA {facts.driver.cuda}, and nvcc is {facts.toolkit.version}")
+    driver, cuda, own = facts.driver, facts.toolkit.version, numbers(facts.driver.version)
+    if _driver_is_behind(facts) and not major(driver.cuda) == major(cuda) >= 11:
+        yield seen(f"the driver supports CUDA {driver.cuda}, and nvcc is {cuda}")
+    elif _driver_is_behind(facts) and own < numbers(tables.least_driver(cuda) or "")[: len(own)]:
+        yield seen(f"the driver is {driver.version}, and nvcc is {cuda}")
 
 
 DRIVER_TOO_OLD = Rule(
@@ -341,7 +371,7 @@ DRIVER_TOO_OLD = Rule(
     severity="error",
     subject="gpu",
     title="The driver[[ ({driver})]] is too old for the CUDA runtime[[ {cuda}]]",
-    cause="CUDA 11 needs driver 450, CUDA 12 needs 525, and CUDA 13 needs 580. The runtime says the same when "
+    cause="CUDA 11 needs driver 450.80.02, CUDA 12 needs 525, and CUDA 13 needs 580. The runtime says the same when "
     "there is no driver at all.",
     function=_driver_too_old,
     log=(
@@ -353,32 +383,36 @@ DRIVER_TOO_OLD = Rule(
     supersedes=("ptx-newer-than-driver",),
     remedy=(
         RemedyTemplate(
-            "upgrade the driver[[ to {least_driver} or later]]",
-            apt="apt install cuda-drivers",
-            dnf="dnf upgrade nvidia-driver-cuda",
-            pacman="pacman -Syu nvidia-utils",
+            "upgrade the driver[[ to {least_driver} or later]][[, but not past {last_driver}, this GPU's last]]",
+            when={"driver_can_suit": "yes"},
+            installs="driver",
+        ),
+        RemedyTemplate(
+            "on a data-centre GPU, keep the driver, and put the compatibility library first on LD_LIBRARY_PATH",
+            when={"driver_can_suit": "yes"},
+            installs="cuda-compat",
         ),
         RemedyTemplate(
             "build with an older toolkit[[ (CUDA {driver_cuda})]]",
-            conda="conda install -c conda-forge cuda-nvcc cuda-version={driver_cuda}",
+            installs="toolkit",
         ),
     ),
     sources=("https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html",),
-    fires_on=(machine("driver=575 nvcc=13.0"),),
-    silent_on=(machine("driver=525 nvcc=12.9"),),
+    fires_on=(machine("driver=575 nvcc=13.0"), machine("driver=450.51 nvcc=11.4")),
+    silent_on=(machine("driver=525 nvcc=12.9"), machine("driver=450.80.02 nvcc=11.4")),
 )
 
 
 def _ptx_newer_than_driver(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if not _driver_is_behind(facts):
         return
-    built = targets(facts)
+    built = final_archs(facts)
     versions = f"the driver supports CUDA {facts.driver.cuda}, and nvcc is {facts.toolkit.version}"
     on_ptx = [
         gpu
         for gpu in facts.gpus
         if any(arch.compiles_for(gpu.capability) for arch in built)
-        and not any(arch.runs_natively_on(gpu.capability) for arch in built)
+        and not any(arch.runs_natively_on(gpu.capability, facts.toolkit.version) for arch in built)
     ]
     for gpu in on_ptx:
         yield seen(versions, f"{gpu.name} gets only PTX from this build", severity="error", sm=str(gpu.capability))
@@ -403,9 +437,10 @@ PTX_NEWER_THAN_DRIVER = Rule(
     remedy=(
         RemedyTemplate("build machine code for every GPU that will run it[[ (--arch {sm})]]"),
         RemedyTemplate(
-            "upgrade the driver[[ to {paired_driver} or later]], or build with an older toolkit[[ (CUDA "
-            "{driver_cuda})]]"
+            "upgrade the driver[[ to {paired_driver} or later]][[, but not past {last_driver}, this GPU's last]]",
+            when={"driver_can_suit": "yes"},
         ),
+        RemedyTemplate("build with an older toolkit[[ (CUDA {driver_cuda})]]"),
     ),
     sources=("https://github.com/NVIDIA/nvbandwidth/issues/40",),
     fires_on=(

@@ -33,7 +33,7 @@ GLIBC_HEADER_CLASH = Rule(
         ),
         RemedyTemplate(
             "build against older glibc headers",
-            conda="conda install -c conda-forge gxx[[={max_gcc}]] sysroot_linux-64=2.28",
+            conda="conda install -c conda-forge gxx={conda_gcc} sysroot_linux-64=2.28",
         ),
     ),
     sources=(
@@ -69,8 +69,7 @@ LIBSTDCXX_HEADER_CLASH = Rule(
     remedy=(
         RemedyTemplate(
             "give clang an older libstdc++ (--gcc-install-dir), or use gcc",
-            apt="apt install libstdc++-13-dev",
-            conda="conda install -c conda-forge libstdcxx-devel_linux-64=13 libgcc-devel_linux-64=13",
+            installs="libstdc++<=13",
         ),
     ),
     sources=("https://clang.llvm.org/docs/Toolchain.html",),
@@ -82,7 +81,7 @@ INTRINSICS_HEADER_CLASH = Rule(
     id="intrinsics-header-clash",
     title="nvcc[[ {nvcc}]] cannot parse the host compiler's <immintrin.h>[[ ({host})]]",
     cause="The header uses builtins that this nvcc does not know. Only CUDA sources that include it are affected.",
-    untried=({"gcc": ">=13.3,<14", "nvcc": ">=12.4,<12.5"}, {"gcc": ">=12.4,<13", "nvcc": ">=12,<12.7"}),
+    untried=({"gcc": ">=13.3,<14", "nvcc": ">=12.4,<12.6"}, {"gcc": ">=12.4,<13", "nvcc": ">=12,<12.7"}),
     log=(
         "identifier '__builtin_ia32_ .. is undefined",
         "intrin.h( .. error: .. vector_size attribute",
@@ -110,9 +109,7 @@ GCC11_STD_FUNCTION = Rule(
     remedy=(
         RemedyTemplate(
             "move to a newer toolkit, or use gcc 10",
-            apt="apt install g++-10",
-            dnf="dnf install gcc-toolset-10-gcc-c++",
-            conda="conda install -c conda-forge gxx=10.4",
+            installs="gcc<=10",
         ),
     ),
     sources=("https://github.com/NVIDIA/CUDALibrarySamples/issues/108",),
@@ -133,8 +130,7 @@ GCC10_CHRONO_CRASH = Rule(
     remedy=(
         RemedyTemplate(
             "use gcc 10.2, 10.4 or another major version",
-            apt="apt install g++-9",
-            conda="conda install -c conda-forge gxx=10.4",
+            installs="gcc<=9",
         ),
     ),
     sources=("https://github.com/opencv/opencv/issues/20944", "https://github.com/kokkos/kokkos/issues/4334"),

@@ -52,7 +52,7 @@ HOST_COMPILER_MISSING = Rule(
             apt="apt install g++",
             dnf="dnf install gcc-c++",
             pacman="pacman -S gcc",
-            conda="conda install -c conda-forge gxx",
+            conda="conda install -c conda-forge gxx={conda_gcc}",
         ),
     ),
     sources=("https://docs.nvidia.com/cuda/cuda-compiler-driver-nvcc/",),
@@ -88,7 +88,7 @@ HOST_COMPILER_INCOMPLETE = Rule(
             apt="apt install g++-$(gcc -dumpversion)",
             dnf="dnf install gcc-c++",
             pacman="pacman -S gcc",
-            conda="conda install -c conda-forge gxx",
+            conda="conda install -c conda-forge gxx={conda_gcc}",
         ),
     ),
     sources=("https://github.com/ggml-org/llama.cpp/issues/3032",),
@@ -149,16 +149,12 @@ HOST_COMPILER_UNSUPPORTED = Rule(
     remedy=(
         RemedyTemplate(
             "install gcc {max_gcc} or older, and name it with --host-compiler or CUDAHOSTCXX",
-            apt="apt install g++-{max_gcc}",
-            dnf="dnf install gcc-toolset-{max_gcc}-gcc-c++",
-            pacman="pacman -S gcc{max_gcc}",
-            conda="conda install -c conda-forge gxx={max_gcc}",
+            installs="gcc<={max_gcc}",
         ),
         RemedyTemplate(
             "use clang {max_clang} or older",
             when={"family": "clang"},
-            apt="apt install clang-{max_clang}",
-            conda="conda install -c conda-forge clangxx={max_clang}",
+            installs="clang<={max_clang}",
         ),
         RemedyTemplate("move to a newer toolkit[[, or stay below clang {clang_limit}]]"),
     ),
@@ -189,9 +185,7 @@ HOST_COMPILER_TOO_OLD = Rule(
     remedy=(
         RemedyTemplate(
             "install a newer one",
-            apt="apt install g++-{max_gcc}",
-            dnf="dnf install gcc-toolset-{max_gcc}-gcc-c++",
-            conda="conda install -c conda-forge gxx={max_gcc}",
+            installs="gcc<={max_gcc}",
         ),
     ),
     sources=("https://docs.nvidia.com/cuda/cuda-installation-guide-linux/",),
@@ -207,23 +201,32 @@ def _host_selectors_disagree(facts: Facts, options: Options) -> Iterator[RuleMat
         if selector.version == host.name:
             continue
         severity: Severity = "info" if options.host_compiler else "warning"
+        title = ""
         if imposed and selector.origin == "named":
             severity = "error"
+        elif selector.name == "CC":
+            # Other builds use it for C alone, which may well have a compiler of its own.
+            severity = "warning" if facts.python.torch_cuda or not selector.version else "info"
+            title = f"CC ({selector.value}) is not the host compiler that was examined; torch gives it to nvcc"
         yield seen(
             f"{host.found_by} gives {host.name} ({host.path})",
             f"{selector.name} gives {selector.version or 'no working compiler'} ({selector.value})",
             severity=severity,
+            title=title,
         )
 
 
 HOST_SELECTORS_DISAGREE = Rule(
     id="host-selectors-disagree",
     title="Different parts of the build would pick different host compilers",
-    cause="nvcc ignores CXX and CUDAHOSTCXX, and its last -ccbin wins. Only the first compiler shown was examined.",
+    cause="nvcc ignores CXX and CUDAHOSTCXX, torch gives it CC, and its last -ccbin wins. Only the first compiler "
+    "shown was examined.",
     function=_host_selectors_disagree,
-    remedy=(RemedyTemplate("make them name one compiler, or build through `gpudoctor run`, which does"),),
+    remedy=(
+        RemedyTemplate("make them name one compiler, or build through `gpudoctor run --host-compiler`, which does"),
+    ),
     sources=("https://docs.nvidia.com/cuda/cuda-compiler-driver-nvcc/",),
-    fires_on=(machine(host=selecting("CXX", "gcc 9.5.0")),),
+    fires_on=(machine(host=selecting("CXX", "gcc 9.5.0")), machine(host=selecting("CC", ""))),
     silent_on=(machine(host=selecting("CXX", "gcc 14.2.0")),),
 )
 

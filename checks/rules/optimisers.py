@@ -45,7 +45,7 @@ GCC_STORE_MERGING = Rule(
         RemedyTemplate(
             "for Release, build with -fno-store-merging, or use gcc 11.4, 12.4, 13 or later, or clang",
             apt="apt install clang",
-            dnf="dnf install gcc-toolset-13-gcc-c++",
+            dnf="dnf install clang",
             conda="conda install -c conda-forge gxx=12.4",
         ),
     ),

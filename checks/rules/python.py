@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gpudoctor.checks import tables
 from gpudoctor.checks.examples import (
+    failed_trial,
     log,
     machine,
     no_gpu,
@@ -12,9 +13,12 @@ from gpudoctor.checks.examples import (
 from gpudoctor.model.facts import USABLE, Facts
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Severity
-from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, seen
+from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 from gpudoctor.toolchain.archs import covers, dotted, parse_arch
-from gpudoctor.toolchain.versions import major
+from gpudoctor.toolchain.versions import major, release
+
+# By the first torch that needs it.
+_LEAST_GCC = {(2, 2): 9, (2, 12): 10, (2, 14): 11}
 
 
 def _severity(facts: Facts) -> Severity:
@@ -24,7 +28,19 @@ def _severity(facts: Facts) -> Severity:
 
 def _extra(facts: Facts) -> str:
     known = [major(version) for version in (facts.driver.cuda, facts.toolkit.version) if version]
-    return f"cuda{max(12, min([13, *known]))}"
+    return f"cuda{max(11, min([13, *known]))}"
+
+
+def _torch_build(facts: Facts, cuda_major: int | None = None) -> dict[str, str]:
+    build = tables.torch_build_for(cuda_major, facts.driver.cuda, [gpu.capability for gpu in facts.gpus])
+    return {"index": build[0], "last_torch": build[1]} if build else {}
+
+
+_INSTALL_TORCH = (
+    "install torch {last_torch} or older from PyTorch's {index} index: `uv pip install --reinstall "
+    "--torch-backend={index} 'torch=={last_torch}.*'`, or with pip as "
+    "https://pytorch.org/get-started/previous-versions/ shows"
+)
 
 
 def _nvrtc_missing(facts: Facts, options: Options) -> Iterator[RuleMatch]:
@@ -49,8 +65,7 @@ NVRTC_MISSING = Rule(
     remedy=(
         RemedyTemplate(
             "put the folder that holds libnvrtc.so[[.{nvrtc_major}]] on LD_LIBRARY_PATH, or install it",
-            conda="conda install -c conda-forge cuda-nvrtc",
-            pip="pip install 'cuda-toolkit[nvrtc][[=={cuda_major}.*]]'",
+            installs="nvrtc-library",
         ),
     ),
     sources=("https://github.com/cupy/cupy/issues/8317",),
@@ -204,10 +219,34 @@ CUPY_MISMATCH = Rule(
 )
 
 
+def _cupy_cannot_find_nvrtc(facts: Facts, options: Options) -> Iterator[RuleMatch]:
+    for name, version in facts.python.cupy.items():
+        if facts.nvrtc.only_in_wheel and 0 < major(version) < 14:
+            folder = facts.nvrtc.path.rpartition("/")[0]
+            yield seen(f"{name} is {version}, and NVRTC is only in {folder}", severity=_severity(facts), folder=folder)
+
+
+CUPY_CANNOT_FIND_NVRTC = Rule(
+    id="cupy-cannot-find-nvrtc",
+    subject="python",
+    title="This CuPy does not look for NVRTC in NVIDIA's wheels",
+    cause="CuPy 14 is the first that does. An earlier one fails on its first kernel, unless torch has loaded NVRTC.",
+    function=_cupy_cannot_find_nvrtc,
+    remedy=(RemedyTemplate("upgrade CuPy to 14 or later, or put NVRTC's folder[[ ({folder})]] on LD_LIBRARY_PATH"),),
+    sources=("https://docs.cupy.dev/en/stable/install.html",),
+    fires_on=(machine(python={"cupy": {"cupy-cuda13x": "13.6.0"}}, nvrtc={"only_in_wheel": True}),),
+    silent_on=(machine(nvrtc={"only_in_wheel": True}), machine(python={"cupy": {"cupy-cuda13x": "13.6.0"}})),
+)
+
+
 def _torch_cuda_mismatch(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     python, toolkit = facts.python, facts.toolkit
     if python.torch_cuda and toolkit.state in USABLE and major(python.torch_cuda) != major(toolkit.version):
-        yield seen(f"torch {python.torch} was built with CUDA {python.torch_cuda}", severity=_severity(facts))
+        yield seen(
+            f"torch {python.torch} was built with CUDA {python.torch_cuda}",
+            severity=_severity(facts),
+            **_torch_build(facts, major(toolkit.version)),
+        )
 
 
 TORCH_CUDA_MISMATCH = Rule(
@@ -225,6 +264,7 @@ TORCH_CUDA_MISMATCH = Rule(
             "install a torch built for CUDA[[ {cuda_major}]], or a toolkit of torch's version[[ ({torch_cuda})]]",
             conda="conda install -c conda-forge cuda-nvcc cuda-version={torch_cuda}",
         ),
+        RemedyTemplate(_INSTALL_TORCH),
     ),
     sources=("https://github.com/PKUHaoWang/EmbodiedOcc2/issues/6",),
     fires_on=(
@@ -241,14 +281,14 @@ def _torch_gpu_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch
         return
     if facts.driver.cuda and major(python.torch_cuda) > major(facts.driver.cuda):
         evidence = f"torch needs CUDA {python.torch_cuda}, and the driver supports {facts.driver.cuda}"
-        yield seen(evidence, severity=_severity(facts))
+        yield seen(evidence, severity=_severity(facts), **_torch_build(facts))
     # Without torch's own list, all that is certain is what its toolkit could build.
     names = python.torch_archs or [f"{name}-real" for name in tables.archs_of(python.torch_cuda)]
     built = [parse_arch(name) for name in names]
     for gpu in facts.gpus:
-        if built and not covers(built, gpu.capability):
+        if built and not covers(built, gpu.capability, python.torch_cuda):
             evidence = f"torch {python.torch} has no code for {gpu.name} ({dotted(gpu.capability)})"
-            yield seen(evidence, severity=_severity(facts))
+            yield seen(evidence, severity=_severity(facts), **_torch_build(facts))
 
 
 TORCH_GPU_UNSUPPORTED = Rule(
@@ -262,10 +302,44 @@ TORCH_GPU_UNSUPPORTED = Rule(
             "install a torch built for a CUDA release that has the GPU[[ ({gpu})]] and that the driver "
             "supports[[ ({driver_cuda})]]"
         ),
+        RemedyTemplate(_INSTALL_TORCH),
     ),
     sources=("https://github.com/pytorch/pytorch/issues/167244",),
-    fires_on=(machine("gpu=12.0", python={"torch_cuda": "12.4"}),),
-    silent_on=(machine("gpu=12.0", python={"torch_cuda": "12.8"}),),
+    fires_on=(machine("gpu=12.0 torch=2.6.0+cu124"),),
+    silent_on=(machine("gpu=12.0 torch=2.7.0+cu128"),),
+)
+
+
+def _torch_needs_newer_gcc(facts: Facts, options: Options) -> Iterator[RuleMatch]:
+    python, host = facts.python, facts.host
+    least = max((gcc for since, gcc in _LEAST_GCC.items() if release(python.torch) >= since), default=0)
+    if host.family == "gcc" and 0 < major(host.version) < least and all(o.trial != "torch" for o in facts.trials):
+        yield seen(
+            f"torch {python.torch} needs gcc {least} (going by versions: nothing was tried)", severity=_severity(facts)
+        )
+
+
+TORCH_TRIAL = Trial(
+    id="torch", source="torch.cu", action="compile", when=({"torch_builds": "yes"},), built_as_by_torch=True
+)
+
+TORCH_EXTENSION_FAILS = Rule(
+    id="torch-extension-fails",
+    severity="error",
+    subject="python",
+    title="The headers of torch[[ {torch}]] do not compile with the tools that it would choose",
+    cause="torch compiles an extension with CXX, and with the nvcc under CUDA_HOME, to which it gives CC. From 2.2 it "
+    "needs gcc 9; from 2.12 it asks for C++20, and so for nvcc 12; and from 2.14 it needs gcc 11.",
+    trial="torch",
+    function=_torch_needs_newer_gcc,
+    forbids_release=False,
+    remedy=(RemedyTemplate("set CC and CXX to a gcc that both torch and nvcc take", installs="gcc<={max_gcc}"),),
+    sources=("https://github.com/pytorch/pytorch/blob/main/torch/utils/cpp_extension.py",),
+    fires_on=(
+        failed_trial("torch", "error: #error C++20 or later is required"),
+        machine("torch=2.14.1+cu130 gcc=10.4"),
+    ),
+    silent_on=(machine("torch=2.14.1+cu130 gcc=11.4"),),
 )
 
 NVJITLINK_TOO_OLD = Rule(
@@ -282,7 +356,7 @@ NVJITLINK_TOO_OLD = Rule(
     remedy=(
         RemedyTemplate(
             "take the older toolkit off LD_LIBRARY_PATH, or upgrade the wheel",
-            pip="pip install --upgrade 'nvidia-nvjitlink-cu{needed_major}>={needed_major}.{needed_minor}'",
+            installs="nvjitlink-library",
         ),
     ),
     sources=("https://github.com/pytorch/pytorch/issues/131312",),

@@ -8,6 +8,7 @@ from gpudoctor.model.facts import Component, Facts
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Severity
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
+from gpudoctor.toolchain.targets import requested
 from gpudoctor.toolchain.versions import release, within
 
 _HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
@@ -47,11 +48,7 @@ NVCC_MISSING = Rule(
         RemedyTemplate("name an installed one with --nvcc or CUDACXX; in Docker, use a devel image"),
         RemedyTemplate(
             "install a toolkit",
-            apt="apt install nvidia-cuda-toolkit",
-            dnf="dnf install cuda-toolkit",
-            pacman="pacman -S cuda",
-            conda="conda install -c conda-forge cuda-nvcc",
-            pip="pip install 'cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvrtc]==13.0.*'",
+            installs="toolkit",
         ),
     ),
     sources=("https://docs.nvidia.com/cuda/cuda-installation-guide-linux/",),
@@ -106,8 +103,7 @@ TOOLKIT_INCOMPLETE = Rule(
         RemedyTemplate("replace a link to nvcc by putting the toolkit's bin folder on PATH"),
         RemedyTemplate(
             "install the missing parts",
-            conda="conda install -c conda-forge cuda-nvcc cuda-cudart-dev cuda-cccl",
-            pip="pip install 'cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]=={cuda}.*'",
+            installs="toolkit-parts",
         ),
     ),
     sources=("https://docs.nvidia.com/cuda/cuda-installation-guide-linux/",),
@@ -120,6 +116,14 @@ def _cuda_home_invalid(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     for selector in facts.toolkit.selectors:
         if selector.name in _HOME_VARIABLES and not selector.version:
             yield seen(f"{selector.name}={selector.value} has no working bin/nvcc", variable=selector.name)
+    python, toolkit = facts.python, facts.toolkit
+    is_guessed = python.torch_cuda_home and not any(facts.environment.get(name) for name in _HOME_VARIABLES)
+    if is_guessed and not (python.torch_home_has_headers or options.applies_plan) and toolkit.state == "ok":
+        yield seen(
+            f"CUDA_HOME is not set, so torch takes {python.torch_cuda_home} for the toolkit, not {toolkit.root}",
+            severity="error" if python.named and not options.has_project else "warning",
+            variable="CUDA_HOME",
+        )
 
 
 CUDA_HOME_INVALID = Rule(
@@ -129,14 +133,17 @@ CUDA_HOME_INVALID = Rule(
     cause="torch extensions and many Makefiles run $CUDA_HOME/bin/nvcc without looking at PATH.",
     function=_cuda_home_invalid,
     log=("CUDA_HOME environment variable is not set", "CUDA_HOME does not exist, unable to compile"),
+    supersedes=("cuda-headers-unsearched", "torch-extension-fails"),
     remedy=(
         RemedyTemplate(
-            "point the variable[[ {variable}]] at the folder that holds bin/nvcc, or unset it; `gpudoctor run` "
-            "sets it for you"
+            "point the variable[[ {variable}]] at the toolkit[[ ({root})]]; `gpudoctor run` sets it for you"
         ),
     ),
     sources=("https://github.com/pytorch/pytorch/blob/main/torch/utils/cpp_extension.py",),
-    fires_on=(machine(toolkit=selecting("CUDA_HOME", "")),),
+    fires_on=(
+        machine(toolkit=selecting("CUDA_HOME", "")),
+        machine(python={"torch_cuda_home": "/usr/local", "torch_home_has_headers": False}),
+    ),
     silent_on=(machine(toolkit=selecting("CUDA_HOME", "12.4")),),
 )
 
@@ -200,8 +207,7 @@ TOOLKIT_MIXED = Rule(
         RemedyTemplate("remove the other toolkit, or put the intended one's bin folder first on PATH"),
         RemedyTemplate(
             "pin every part to one release",
-            conda="conda install -c conda-forge cuda-version={cuda}",
-            pip="pip install 'cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]=={cuda}.*'",
+            installs="toolkit-parts",
         ),
     ),
     sources=("https://github.com/jax-ml/jax/issues/6799", "https://github.com/FlashML-org/FreeToken/issues/167"),
@@ -229,7 +235,11 @@ TOOLKIT_LIB_UNSEARCHED = Rule(
     function=_toolkit_lib_unsearched,
     log=("cannot find -lcudadevrt", "cannot find -lcudart"),
     remedy=(
-        RemedyTemplate("build through `gpudoctor run`, or add the toolkit's lib folder[[ ({lib})]] to LIBRARY_PATH"),
+        RemedyTemplate("add the toolkit's lib folder[[ ({lib})]] to LIBRARY_PATH, or to the link with -L"),
+        RemedyTemplate(
+            "NVIDIA's wheels have no libcudart.so for -lcudart: `gpudoctor run --fix --requires cudart` supplies one",
+            when={"installer": "pip"},
+        ),
     ),
     sources=("https://docs.nvidia.com/cuda/cuda-installation-guide-linux/",),
     fires_on=(machine(toolkit={"unsearched_lib": "/w/lib"}),),
@@ -265,30 +275,44 @@ def _cmake_too_old(facts: Facts, options: Options) -> Iterator[RuleMatch]:
         first = tables.first_cmake_with(keyword)
         if first and within(cmake.version, f"<{first}"):
             yield seen(f"'{keyword}' needs CMake {first}", severity=severity_for(cmake), first_cmake=first)
+    for arch in requested(facts):
+        if first := tables.first_cmake_for(arch.variant, cmake.version):
+            # The plan gives such a CMake the architectures as flags.
+            evidence = f"it rejects {arch.name} in CUDAARCHS and CMAKE_CUDA_ARCHITECTURES"
+            yield seen(evidence, severity="info" if options.applies_plan else severity_for(cmake), first_cmake=first)
 
 
 CMAKE_TOO_OLD = Rule(
     id="cmake-too-old",
     severity="error",
     subject="toolkit",
-    title="CMake[[ {cmake}]] does not understand the architecture keyword",
-    cause="`all` and `all-major` came in CMake 3.23, and `native` in 3.24. Older ones pass nvcc an empty architecture.",
+    title="CMake[[ {cmake}]] is too old for what the build asks of it",
+    cause="`all` and `all-major` came in CMake 3.23, and `native` in 3.24. Older ones pass nvcc an empty architecture. "
+    "`90a` came in 3.25, and `100f` in 3.31.8 and 4.0.2.",
     function=_cmake_too_old,
     log=(
         "Unsupported gpu architecture 'compute_'",
         "Unsupported gpu architecture 'compute_native'",
         "Unsupported gpu architecture 'compute_all",
+        "CMAKE_CUDA_ARCHITECTURES: .. is not one of the following",
     ),
     supersedes=("arch-unsupported",),
     remedy=(
         RemedyTemplate("give numbers, such as 86; `gpudoctor run` spells the keywords out"),
         RemedyTemplate(
-            "upgrade CMake", conda="conda install -c conda-forge 'cmake>=3.24'", pip="pip install 'cmake>=3.24'"
+            "upgrade CMake[[ to {first_cmake} or later]]",
+            conda="conda install -c conda-forge 'cmake[[>={first_cmake}]]'",
+            pip="pip install --upgrade 'cmake[[>={first_cmake}]]'",
         ),
     ),
     sources=("https://github.com/colmap/colmap/issues/1822",),
-    fires_on=(asking("native", assumed="cmake=3.23"), log("nvcc fatal   : Unsupported gpu architecture 'compute_'")),
-    silent_on=(asking("all-major", assumed="cmake=3.23"),),
+    fires_on=(
+        asking("native", assumed="cmake=3.23"),
+        asking("100f", assumed="cmake=4.0.1"),
+        asking("90a", assumed="cmake=3.24.3"),
+        log("nvcc fatal   : Unsupported gpu architecture 'compute_'"),
+    ),
+    silent_on=(asking("all-major", assumed="cmake=3.23"), asking("90a", "100f", assumed="cmake=3.31.8")),
 )
 
 CUDART_MISSING = Rule(

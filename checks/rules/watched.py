@@ -155,7 +155,7 @@ DEVICE_DEBUG_IN_RELEASE = Rule(
 
 
 def _files_miss_gpu(facts: Facts, options: Options) -> Iterator[RuleMatch]:
-    for coverage in facts.build.coverage if facts.build else ():
+    for coverage in facts.coverage or ():
         if coverage.covering and coverage.missing.count:
             total = coverage.covering + coverage.missing.count
             title = f"{coverage.missing.count} of {total} CUDA files have no code for a {dotted(coverage.gpu)} GPU"

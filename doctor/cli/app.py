@@ -9,9 +9,10 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from gpudoctor.cli.shared import Command, ConfigFile, Format, Project, option, with_shared_options
+from gpudoctor.cli.shared import Command, ConfigFile, Format, Project, option, path_and_arguments, with_shared_options
 from gpudoctor.cli.terminal import emit, notify
 from gpudoctor.model.errors import UsageError
+from gpudoctor.model.options import Options
 from gpudoctor.model.release import VERSION
 from gpudoctor.model.results import BuildReport, Report
 from gpudoctor.probe.components import component_names
@@ -42,6 +43,11 @@ def _check(project: Project) -> Report:
         return examine(probe(project.options, project.book, workspace), project.options, project.book, workspace)
 
 
+def _refuse_assumed_tools(options: Options, what: str) -> None:
+    if others := sorted(set(options.assume) - {"gpu", "driver"}):
+        raise UsageError(f"{what} with the real tools, so it can assume only gpu and driver, not {others[0]}")
+
+
 def _tell_on_stderr(report: Report, verbose: bool) -> None:
     """`env` and `run` leave stdout to others. Only trouble gets the whole report."""
     from gpudoctor.report.formats import text
@@ -60,23 +66,48 @@ def root(version: Annotated[bool, option("--version", None, "Print the version."
         _finish(f"gpudoctor {VERSION}", ok=True)
 
 
-@app.command(cls=Command)
+class _KeepingSeparator(Command):
+    """Keeps the `--` that tells a command or its arguments from a path, which the parser would drop."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else None
+        return super().parse_args(ctx, args if at is None else [*args[:at], "--", *args[at:]])
+
+
+@app.command(cls=_KeepingSeparator)
 @with_shared_options()
 def check(
     project: Project,
+    named_project: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[PATH [-- ARGS]]",
+            help="A project, a build folder or a compile_commands.json, whose build scripts are then run on a copy; "
+            "and arguments for cmake, meson setup, make or setup.py.",
+        ),
+    ] = None,
     assume: Annotated[
         list[str] | None,
-        option("--assume", "KEY=VALUE", "Judge another gcc, clang, nvcc, glibc, cmake, driver or gpu."),
+        option("--assume", "KEY=VALUE", "Judge another gcc, clang, nvcc, glibc, cmake, torch, driver or gpu."),
     ] = None,
     saved: Annotated[Path | None, option("--from", "REPORT.json", "Judge saved facts, and run nothing.")] = None,
     output: Format = "text",
 ) -> None:
-    """Probe, try and judge the toolchain; print the findings and the plan."""
+    """Probe, try and judge the toolchain, and with PATH the project; print the findings and the plan."""
     reporter = registry.load("formats", output)
     options = replace(project.options, assume=parse_assumptions(assume or (), component_names()))
     if saved and project.given & {"nvcc", "host_compiler", "python"}:
         raise UsageError("--from runs nothing, so it cannot examine a named tool; use --assume")
-    if saved:
+    path, arguments = path_and_arguments(named_project or [])
+    if path and saved:
+        raise UsageError("--from runs nothing, so it cannot examine a project")
+    if path:
+        from gpudoctor.workflows.project import check_project
+
+        _refuse_assumed_tools(options, "a project is configured")
+        with replace(project, options=options).workspace() as workspace:
+            report = check_project(path, arguments, options, project.book, workspace)
+    elif saved:
         from gpudoctor.workflows.saved import load_report
 
         report = rejudge(load_report(saved).facts, options, project.book)
@@ -144,7 +175,7 @@ def env(
 ) -> None:
     """Print the plan for eval, cmake -C or $GITHUB_ENV, or as JSON."""
     exporter = registry.load("exports", output)
-    report = _check(project)
+    report = _check(replace(project, options=replace(project.options, applies_plan=True)))
     _tell_on_stderr(report, project.verbose)
     variables = plan_variables(report.plan, report.facts, os.environ) if report.ok and report.plan else None
     _finish(exporter.render(report, variables), report.ok)
@@ -169,8 +200,8 @@ def run(
 
     reporter = registry.load("formats", output)
     options = replace(project.options, assume=parse_assumptions(assume or (), component_names()))
-    if others := sorted(set(options.assume) - {"gpu", "driver"}):
-        raise UsageError(f"`run` builds with the real tools, so it can assume only gpu and driver, not {others[0]}")
+    _refuse_assumed_tools(options, "`run` builds")
+    options = replace(options, applies_plan=True)
     report = _check(replace(project, options=options))
     record = Record(record_file) if record_file else None
     if output.lower() == "text":
@@ -235,15 +266,7 @@ def diff(a: Path, b: Path, output: Format = "text") -> None:
     _finish(registry.load("formats", output).render(difference, False), ok=not difference.differences)
 
 
-class _FilesOrCommand(Command):
-    """Keeps the `--` that tells a command from a list of files, which the parser would drop."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        at = args.index("--") if "--" in args else None
-        return super().parse_args(ctx, args if at is None else [*args[:at], "--", *args[at:]])
-
-
-@app.command(cls=_FilesOrCommand)
+@app.command(cls=_KeepingSeparator)
 @with_shared_options(policy=False)
 def bisect(
     project: Project,

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from gpudoctor.cli.terminal import notify, progress_line, show_commands
+from gpudoctor.model.errors import UsageError
 from gpudoctor.model.options import SETTING_TYPES, SETTINGS, Options, Setting, SourcedValue
 from gpudoctor.model.records import from_data
 from gpudoctor.model.rule import RuleBook
@@ -79,6 +80,17 @@ class Project:
             yield opened
 
 
+def path_and_arguments(words: Sequence[str]) -> tuple[Path | None, list[str]]:
+    """`PATH -- ARGS`, taken apart."""
+    at = words.index("--") if "--" in words else len(words)
+    paths, arguments = words[:at], list(words[at + 1 :])
+    if len(paths) > 1:
+        raise UsageError(f"`check` takes one PATH; put the build's own arguments after --, as in `-- {paths[1]}`")
+    if (arguments and not paths) or "" in paths:
+        raise UsageError("name the project that the arguments are for, as in `gpudoctor check . -- ARGS`")
+    return (Path(paths[0]) if paths else None), arguments
+
+
 def with_shared_options(*, policy: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the shared options, and pass them on as its first argument, a `Project`."""
     kinds = {
@@ -97,7 +109,9 @@ def with_shared_options(*, policy: bool = True) -> Callable[[Callable[..., None]
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def wrapper(**values: Any) -> None:
-            command(_project({name: values.pop(name) for name in kinds}), **values)
+            # The policy of a project that is named lies with it.
+            start = path_and_arguments(values.get("named_project") or [])[0]
+            command(_project({name: values.pop(name) for name in kinds}, start), **values)
 
         parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared]
         wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
@@ -123,8 +137,8 @@ def _annotation(name: str, setting: Setting) -> Any:
     ]
 
 
-def _project(values: Mapping[str, Any]) -> Project:
-    options, book = load_project(values["config"], notify)
+def _project(values: Mapping[str, Any], start: Path | None) -> Project:
+    options, book = load_project(values["config"], notify, start)
     given = {name: value for name, value in values.items() if value is not None and value != [] and name != "verbose"}
     settings = {name: _setting(name, value) for name, value in given.items() if name in SETTINGS}
     for name, value in settings.items():

@@ -42,8 +42,9 @@ class Runner:
 
     def warm_up(self, selection: Selection, facts: Facts) -> None:
         """Start the GPU workers, which take a second to import CuPy and make a context."""
-        # compute-sanitizer hangs when a worker and the launch trial attach to it at once.
-        if not (self._build_only or UNDER_SANITIZER) and any("gpu" in places for places in selection.cases.values()):
+        # The launch trial needs a context too: an exclusive GPU has only one, and compute-sanitizer hangs on two.
+        must_wait = UNDER_SANITIZER or any(gpu.exclusive for gpu in facts.gpus)
+        if not (self._build_only or must_wait) and any("gpu" in places for places in selection.cases.values()):
             for gpu in chosen_gpus(selection, facts):
                 self._gpu_worker(gpu)
 

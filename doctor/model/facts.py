@@ -1,8 +1,9 @@
 """What the probes and trials saw. Saved reports hold these records, so a new field needs a default."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from gpudoctor.model.project import BuildSystem, FailedStep, Need
 from gpudoctor.model.records import OTHER_KEYS
 
 # "unknown" means not asked: the tool is not needed, or was probed through one that an assumption replaced.
@@ -26,6 +27,8 @@ class System:
     container: bool = False
     wsl: bool = False
     conda: bool = False
+    # The distribution's own number, such as 24.04.
+    release: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,9 @@ class Toolkit:
     parts: dict[str, str] = field(default_factory=dict)
     selectors: tuple[Selector, ...] = ()
     fingerprint: str = ""
+    library_path: tuple[str, ...] = ()
+    # What put it there, and so what can add to it. "nvidia" is NVIDIA's own packages or installer.
+    installer: Literal["nvidia", "distribution", "conda", "pip"] = "nvidia"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +86,7 @@ class Host:
     selectors: tuple[Selector, ...] = ()
     fingerprint: str = ""
     origin: Origin = "default"
+    library_path: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -100,6 +107,25 @@ class Nvrtc:
     path: str = ""
     version: str = ""
     archs: tuple[int, ...] = ()
+    # It lies in a wheel, where the loader does not look by itself.
+    only_in_wheel: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """One of the catalogue's libraries, with its headers."""
+
+    version: str = ""
+    include: str = ""
+    file: str = ""
+    # The names that -l finds beside it. A wheel has none.
+    linkable: tuple[str, ...] = ()
+    # Whether nvcc finds both the header and the library by itself.
+    on_path: bool = True
+    # Whether a program builds through a folder of links to it; None if that was not tried.
+    verified: bool | None = None
+    # That folder, once --fix has made it part of the plan.
+    links: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +153,8 @@ class Gpu:
     capability: int
     free_mib: int | None = None
     total_mib: int | None = None
+    # In exclusive-process mode, it takes one context at a time.
+    exclusive: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +179,12 @@ class Python:
     torch: str = ""
     torch_cuda: str = ""
     torch_archs: tuple[str, ...] = ()
+    torch_folder: str = ""
+    # The C++ standard and the toolkit that torch would build an extension with.
+    torch_std: int | None = None
+    torch_cuda_home: str = ""
+    torch_home_has_headers: bool = True
+    site_packages: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -288,6 +322,49 @@ class WatchedBuild:
 
 
 @dataclass(frozen=True, slots=True)
+class Configuration:
+    """A set of compilers and flags that a project uses, and how the trials went under it."""
+
+    toolkit: Toolkit
+    host: Host
+    request: Request
+    trials: tuple[Outcome, ...] = ()
+    # One of the sources that are compiled like this.
+    example: str = ""
+    # True if a trial does not build, and a source of the project does.
+    own_source_compiles: bool = False
+
+    def in_place_of(self, facts: "Facts") -> "Facts":
+        """The machine with these compilers and flags, and with nothing that is judged once for all of them."""
+        fixes = facts.fixes if self.host.name == facts.host.name else ()
+        tools = Facts(facts.system, replace(self.toolkit, selectors=()), replace(self.host, selectors=()))
+        machine = {"driver": facts.driver, "gpus": facts.gpus, "assumed": facts.assumed}
+        return replace(tools, request=self.request, trials=self.trials, fixes=fixes, **machine)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectBuild:
+    """What `check PATH` saw of a project's build."""
+
+    path: str
+    system: BuildSystem
+    sources: int = 0
+    cuda_sources: int = 0
+    links: int = 0
+    # How many compiles it took to settle the suspicions.
+    compiled: int = 0
+    # What could not be examined.
+    gaps: Sample = Sample()
+    needs: tuple[Need, ...] = ()
+    failures: tuple[FailedStep, ...] = ()
+    # All that any file is built for, and the files that ask for `native`.
+    archs: tuple[str, ...] = ()
+    native: Sample = Sample()
+    coverage: tuple[Coverage, ...] = ()
+    configurations: tuple[Configuration, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Facts:
     """All that a verdict rests on."""
 
@@ -307,6 +384,22 @@ class Facts:
     attempts: tuple[Attempt, ...] = ()
     fixes: tuple[AppliedRemedy, ...] = ()
     build: WatchedBuild | None = None
+    # By their ids in the catalogue. None if they were not looked for.
+    libraries: dict[str, Library] | None = None
+    project: ProjectBuild | None = None
+    # The package index's version of each package that a remedy may name, or "" if it lacks it.
+    packages: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def linked_libraries(self) -> tuple[str, ...]:
+        """The folders of links that --fix has made."""
+        return tuple(library.links for library in (self.libraries or {}).values() if library.links)
+
+    @property
+    def coverage(self) -> tuple[Coverage, ...] | None:
+        """Which of a real build's files have code for each GPU; None if no real build is known."""
+        real = self.build or self.project
+        return real.coverage if real else None
 
     def component(self, name: str) -> Component:
         """What a component's probe saw; "unknown" if it did not run."""

@@ -53,6 +53,7 @@ class Options:
     timeout: float = _setting(DEFAULT_TIMEOUT, "number", "SECONDS", "Per tool call (120).", "Toolchain")
     no_cache: bool = _setting(False, "switch", "", "Build everything anew.", "Toolchain")
     python: SourcedValue | None = _setting(None, "tool", "PATH", "Another Python environment to examine.", "Policy")
+    requires: SourcedValue | None = _setting(None, "list", "LIBRARY", "Such as cublas, or 'nccl>=2.20'.", "Policy")
     build_type: BuildChoice = _setting("auto", "choice", "TYPE", "auto (default), release or debug.", "Policy")
     policy: Policy = _setting("evidence", "choice", "NAME", "evidence (default) or conservative.", "Policy")
     fix: bool = _setting(False, "switch", "", "Apply verified remedies to the plan.", "Policy")
@@ -62,6 +63,9 @@ class Options:
     cpu_only: bool = False
     # Whether operator tests are about to use any GPU that is visible.
     runs_operators: bool = False
+    # Whether the build will run under the plan, which then chooses its tools; and whether its project is at hand.
+    applies_plan: bool = False
+    has_project: bool = False
     # Rule id to the reason for ignoring it.
     waivers: Mapping[str, str] = field(default_factory=dict)
     enforce: tuple[str, ...] = ()

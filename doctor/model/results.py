@@ -41,6 +41,8 @@ class Finding:
     # The failed trials that it accounts for.
     trials: tuple[str, ...] = ()
     shown_in_rows: bool = False
+    # The ids of the CUDA libraries that it is about.
+    libraries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,8 @@ class Plan:
     nvcc_cures: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     library_path: str | None = None
+    # Folders of links to libraries that lie off the search path, each with `include`, and `lib` or `stubs`.
+    library_links: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,8 @@ class RuleMatch:
     side: Side | None = None
     # The failed trials that it accounts for.
     trials: tuple[str, ...] = ()
+    # The ids of the CUDA libraries whose installing would remove it.
+    libraries: tuple[str, ...] = ()
 
 
 def seen(*evidence: str, severity: Severity | None = None, title: str = "", **values: str) -> RuleMatch:
@@ -43,6 +45,7 @@ class Example(NamedTuple):
     outcomes: tuple[Outcome, ...] = ()
     cases: tuple[CaseResult, ...] = ()
     log: str | None = None
+    requires: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,8 @@ class Trial:
     unless: tuple[Condition, ...] = ()
     # Whether its link optimises device code. None leaves that to the plan's flags.
     links_with_lto: bool | None = field(default=None, metadata=CODE_ONLY)
+    # It is built as torch builds an extension, and not with the plan's flags.
+    built_as_by_torch: bool = field(default=False, metadata=CODE_ONLY)
 
     @property
     def uses_nvcc(self) -> bool:
@@ -77,6 +82,8 @@ class RemedyTemplate:
     pacman: str = ""
     conda: str = ""
     pip: str = ""
+    # Something that checks/packages.py knows how to install, such as "gcc<={max_gcc}".
+    installs: str = field(default="", metadata=CODE_ONLY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +101,7 @@ class Rule:
     id: str
     title: str
     severity: Severity = "warning"
-    subject: Literal["system", "toolkit", "host", "arch", "gpu", "python", "tests"] = "host"
+    subject: Literal["system", "toolkit", "host", "arch", "gpu", "python", "tests", "libraries", "project"] = "host"
     cause: str = ""
     when: tuple[Condition, ...] = ()
     untried: tuple[Condition, ...] = ()

@@ -49,6 +49,7 @@ def configure(
         nvcc_cures=nvcc_cures.flags,
         fixed=tuple(applied.attempt.rule for applied in facts.fixes),
         library_path=toolkit.unsearched_lib or None,
+        library_links=facts.linked_libraries,
     )
 
 

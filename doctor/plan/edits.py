@@ -8,8 +8,6 @@ from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
 from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.toolchain.standards import Standard, find_standard
 
-# With these, nvcc makes one file for one architecture.
-ONE_TARGET = ("-ptx", "-cubin", "-optix-ir", "-ltoir")
 _NO_FLAGS = CompilerCall("nvcc")
 
 
@@ -91,7 +89,7 @@ def _with_targets(call: CompilerCall, edits: Edits) -> CompilerCall:
 
     if edits.buildable:
         call = gencode.keeping_targets(call, is_buildable)
-    if not edits.targets.options or call.has(*ONE_TARGET):
+    if not edits.targets.options or call.has(*gencode.ONE_TARGET):
         return call
     # As they were written, where nothing stands in their way.
     if not call.has(*gencode.TARGET_OPTIONS) and not edits.targets.has("-gencode"):

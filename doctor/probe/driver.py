@@ -12,6 +12,7 @@ from gpudoctor.system.limits import exhausted, memory_limit, raise_if_tool_exhau
 from gpudoctor.system.workspace import Workspace
 
 _OUT_OF_MEMORY = 2
+_EXCLUSIVE_PROCESS = 3
 _DRIVER_VERSION = r"[0-9]{3,4}\.[0-9]+(?:\.[0-9]+)?"
 
 
@@ -31,10 +32,10 @@ def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
     if answer["init_error"] == _OUT_OF_MEMORY and memory_limit():
         raise exhausted("the driver ran out of memory")
     memory = answer.get("memory", {})
-    gpus = tuple(
-        Gpu(index, name, capability, *memory.get(bus.lower()[-12:], (None, None)))
-        for index, (name, capability, bus) in enumerate(answer["gpus"])
-    )
+    gpus = []
+    for index, (name, capability, bus, mode) in enumerate(answer["gpus"]):
+        free, total = memory.get(bus.lower()[-12:], (None, None))
+        gpus.append(Gpu(index, name, capability, free, total, exclusive=mode == _EXCLUSIVE_PROCESS))
     in_file_name = re.findall(rf"libcuda\.so\.({_DRIVER_VERSION})", answer["path"])
     driver = Driver(
         "ok",
@@ -46,4 +47,4 @@ def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
         nvml_error=answer.get("nvml_error", 0),
         physical_gpus=answer.get("physical_gpus"),
     )
-    return driver, gpus
+    return driver, tuple(gpus)

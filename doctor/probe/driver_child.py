@@ -17,14 +17,16 @@ def ask_cuda(cuda: ctypes.CDLL) -> dict[str, object]:
     error = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
     gpus = []
     for index in range(0 if error else count.value):
-        device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+        device, major, minor, mode = ctypes.c_int(), ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
         name, bus = ctypes.create_string_buffer(256), ctypes.create_string_buffer(32)
         cuda.cuDeviceGet(ctypes.byref(device), index)
         cuda.cuDeviceGetName(name, len(name), device)
         cuda.cuDeviceGetPCIBusId(bus, len(bus), device)
         cuda.cuDeviceGetAttribute(ctypes.byref(major), 75, device)
         cuda.cuDeviceGetAttribute(ctypes.byref(minor), 76, device)
-        gpus.append([name.value.decode(errors="replace"), major.value * 10 + minor.value, bus.value.decode()])
+        cuda.cuDeviceGetAttribute(ctypes.byref(mode), 20, device)
+        capability = major.value * 10 + minor.value
+        gpus.append([name.value.decode(errors="replace"), capability, bus.value.decode(), mode.value])
     return {"path": loaded_path("libcuda.so"), "cuda": version.value, "init_error": error, "gpus": gpus}
 
 

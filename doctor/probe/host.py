@@ -50,7 +50,7 @@ def asked_for(named: SourcedValue | None, request: Request, workspace: Workspace
 
 
 def probe_host(choices: Sequence[SourcedValue], request: Request, dry_run: DryRun, workspace: Workspace) -> Host:
-    """The compiler that wins, with where the other choices and CXX lead."""
+    """The compiler that wins, with where the other choices, CXX and CC lead."""
     chosen = choices[-1] if choices else _default(dry_run, workspace)
     # nvcc has the last word, as a wrapper around it may add a -ccbin of its own.
     used = dry_run.host and workspace.which(dry_run.host, dry_run.variables.get("PATH"))
@@ -60,9 +60,11 @@ def probe_host(choices: Sequence[SourcedValue], request: Request, dry_run: DryRu
     if host.state != "ok":
         return host
     selectors = [_selector(choice, choice.value, host, workspace) for choice in choices if choice != chosen]
-    if cxx := compiler_in("CXX", workspace):
-        choice = SourcedValue(workspace.environ["CXX"].strip(), "CXX", "environment")
-        selectors.append(_selector(choice, cxx.program, host, workspace))
+    # torch gives CC to nvcc as its host compiler.
+    for variable in ("CXX", "CC"):
+        if call := compiler_in(variable, workspace):
+            choice = SourcedValue(workspace.environ[variable].strip(), variable, "environment")
+            selectors.append(_selector(choice, call.program, host, workspace))
     return replace(host, selectors=tuple(selectors))
 
 
@@ -156,5 +158,6 @@ def _ask(command: list[str], host: Host, workspace: Workspace) -> Host:
         libstdcxx=version("libstdcxx"),
         glibc=version("glibc"),
         include_path=tuple(os.path.normpath(line.strip()) for line in searched if line.startswith(" ")),
+        library_path=tuple(dict.fromkeys(os.path.normpath(folder) for folder in library_path if folder)),
         fingerprint=fingerprint(workspace, [*said, *answers.values()], watched),
     )

@@ -1,15 +1,17 @@
 """All the probes, side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.facts import Component, Driver, Facts, Gpu, Host, Nvrtc, Python, State, System, Toolkit
-from gpudoctor.model.options import Options
+from gpudoctor.model.facts import Component, Driver, Facts, Gpu, Host, Nvrtc, Python, Request, State, System, Toolkit
+from gpudoctor.model.options import Options, SourcedValue
 from gpudoctor.probe.components import component_names, probe_component
 from gpudoctor.probe.driver import probe_driver
 from gpudoctor.probe.host import asked_for, probe_host
+from gpudoctor.probe.libraries import probe_libraries
 from gpudoctor.probe.python import probe_nvrtc, probe_python
 from gpudoctor.probe.request import probe_request, with_host_arguments
 from gpudoctor.probe.system import probe_system, recorded_environment
@@ -33,26 +35,16 @@ def probe_machine(options: Options, workspace: Workspace) -> Facts:
     def component(name: str) -> Component:
         return _guarded(wants_cuda, lambda: probe_component(name, workspace), Component)
 
-    def toolkit_and_dry_run() -> tuple[Toolkit, DryRun]:
-        wanted, host = wants_cuda and "nvcc" not in options.assume, choices[-1].value if choices else None
-        return _guarded(
-            wanted, lambda: probe_toolkit(options.nvcc, host, workspace), lambda *why: (Toolkit(*why), DryRun({}, []))
-        )
-
-    def host_compiler(dry_run: DryRun) -> Host:
-        wanted = "gcc" not in options.assume and "clang" not in options.assume
-        return _guarded(wanted, lambda: probe_host(choices, request, dry_run, workspace), Host)
-
     def python_and_folders() -> tuple[Python, list[str]]:
         return _guarded(wants_cuda, lambda: probe_python(options.python, workspace), lambda *why: (Python(*why), []))
 
     with ThreadPoolExecutor(3) as pool:
         driver = pool.submit(driver_and_gpus)
         components = {name: pool.submit(component, name) for name in component_names()}
-        toolkit, dry_run = toolkit_and_dry_run()
-        host = pool.submit(host_compiler, dry_run)
+        toolkit, dry_run = _toolkit(choices, options, workspace)
+        host = pool.submit(_host, choices, request, dry_run, options, workspace)
         python, folders = python_and_folders()
-        return Facts(
+        facts = Facts(
             system=_guarded(True, lambda: probe_system(workspace.environ), lambda *_: System("Linux")),
             toolkit=toolkit,
             nvrtc=_guarded(wants_cuda, lambda: probe_nvrtc(python, folders, toolkit.root, workspace), Nvrtc),
@@ -64,6 +56,31 @@ def probe_machine(options: Options, workspace: Workspace) -> Facts:
             environment=recorded_environment(workspace.environ),
             request=with_host_arguments(request, host.result(), workspace),
         )
+    if wants_cuda and toolkit.state != "unknown":
+        return replace(facts, libraries=probe_libraries(toolkit, facts.host, python.site_packages, workspace.environ))
+    return facts
+
+
+def probe_compilers(options: Options, workspace: Workspace) -> tuple[Toolkit, Host, Request]:
+    """Only the compilers, and what is asked of them."""
+    request = probe_request(options, workspace)
+    choices = asked_for(options.host_compiler, request, workspace)
+    toolkit, dry_run = _toolkit(choices, options, workspace)
+    return toolkit, _host(choices, request, dry_run, options, workspace), request
+
+
+def _toolkit(choices: Sequence[SourcedValue], options: Options, workspace: Workspace) -> tuple[Toolkit, DryRun]:
+    wanted, host = not options.cpu_only and "nvcc" not in options.assume, choices[-1].value if choices else None
+    return _guarded(
+        wanted, lambda: probe_toolkit(options.nvcc, host, workspace), lambda *why: (Toolkit(*why), DryRun({}, []))
+    )
+
+
+def _host(
+    choices: Sequence[SourcedValue], request: Request, dry_run: DryRun, options: Options, workspace: Workspace
+) -> Host:
+    wanted = "gcc" not in options.assume and "clang" not in options.assume
+    return _guarded(wanted, lambda: probe_host(choices, request, dry_run, workspace), Host)
 
 
 def _guarded(wanted: bool, probe: Callable[[], T], blank: Callable[[State, str], T]) -> T:

@@ -71,8 +71,19 @@ def load(toolkit_root: str) -> ctypes.CDLL:
     raise FileNotFoundError("no libnvrtc in the wheels, on the loader's path or in the toolkit")
 
 
+def is_found_by_name(name: str) -> bool:
+    """Whether the loader finds it unaided, which is all that CuPy tries before 14."""
+    try:
+        ctypes.CDLL(name)
+    except OSError:
+        return False
+    return True
+
+
 def main() -> dict[str, object]:
     """What the probe reports."""
+    if sys.argv[1] == "--by-name":
+        return {"found": is_found_by_name(sys.argv[2])}
     try:
         nvrtc = load(sys.argv[1])
     except OSError as error:

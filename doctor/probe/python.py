@@ -20,22 +20,42 @@ from gpudoctor.system.process import log_command
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain import archs, gencode
 from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.versions import major
 
 _NVRTC_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
 
 
-def probe_python(named: SourcedValue | None, workspace: Workspace) -> tuple[Python, list[str]]:
+def probe_python(chosen: SourcedValue | None, workspace: Workspace) -> tuple[Python, list[str]]:
     """The environment, and the folders that it imports from."""
-    if not named:
-        folders = [folder for folder in sys.path if folder]
-        return _read_packages(Python("ok", path=sys.executable), folders), folders
-    path = workspace.which(os.path.join(named.value, "bin", "python") if os.path.isdir(named.value) else named.value)
-    if not path:
-        raise UsageError(f"{named.source} names '{named.value}', which is not a Python interpreter or environment")
-    answer, result = ask_child([path], "path_child.py", [], workspace)
-    if answer is None:
-        return Python(*failure(path, result), path=path, named=True), []
-    return _read_packages(Python("ok", path=path, named=True), answer["path"]), answer["path"]
+    python, folders = Python("ok", path=sys.executable), [folder for folder in sys.path if folder]
+    if chosen:
+        name = os.path.join(chosen.value, "bin", "python") if os.path.isdir(chosen.value) else chosen.value
+        if not (path := workspace.which(name)):
+            raise UsageError(
+                f"{chosen.source} names '{chosen.value}', which is not a Python interpreter or environment"
+            )
+        python = Python("ok", path=path, named=chosen.origin == "named")
+        answer, result = ask_child([path], "path_child.py", [], workspace)
+        if answer is None:
+            state, detail = failure(path, result)
+            return replace(python, state=state, detail=detail), []
+        folders = answer["path"]
+    python = _read_packages(python, folders)
+    site_packages = tuple(
+        folder for folder in folders if folder.endswith("-packages") or os.path.isdir(f"{folder}/nvidia")
+    )
+    home = _torch_cuda_home(workspace) if python.torch_cuda else ""
+    has_headers = not home or any(os.path.exists(f"{root}/include/cuda_runtime.h") for root in (home, "/usr"))
+    return replace(
+        python, site_packages=site_packages, torch_cuda_home=home, torch_home_has_headers=has_headers
+    ), folders
+
+
+def _torch_cuda_home(workspace: Workspace) -> str:
+    """As cpp_extension guesses it: from where nvcc lies on PATH, even if that is only a wrapper."""
+    nvcc = workspace.which("nvcc")
+    guess = os.path.dirname(os.path.dirname(nvcc)) if nvcc else "/usr/local/cuda"
+    return workspace.environ.get("CUDA_HOME") or workspace.environ.get("CUDA_PATH") or guess
 
 
 def _read_packages(python: Python, folders: Sequence[str]) -> Python:
@@ -47,11 +67,13 @@ def _read_packages(python: Python, folders: Sequence[str]) -> Python:
         if not python.cupy and os.path.isfile(os.path.join(folder, "cupy", "__init__.py")):
             python = replace(python, cupy={"cupy": "from source"})
         if not python.torch and (versions := read_if_present(os.path.join(folder, "torch", "version.py"))):
-            python = _with_torch(python, versions, read_if_present(f"{folder}/torch/include/ATen/cuda/CUDAConfig.h"))
+            python = _with_torch(python, versions, os.path.join(folder, "torch"))
     return python
 
 
-def _with_torch(python: Python, version_file: str, build_config: str) -> Python:
+def _with_torch(python: Python, version_file: str, folder: str) -> Python:
+    build_config = read_if_present(f"{folder}/include/ATen/cuda/CUDAConfig.h")
+    standards = re.findall(r"""['"]-std=c\+\+([0-9]{2})['"]""", read_if_present(f"{folder}/utils/cpp_extension.py"))
     values = dict(re.findall(r"""(?m)^(__version__|cuda)\b[^=\n]*= *['"]([^'"]+)""", version_file))
     flags = [f"-gencode={target}" for target in re.findall(r"arch=\w+,code=\w+", build_config)]
     built_for = gencode.arch_list_of(CompilerCall.of_flags("nvcc", flags))
@@ -60,6 +82,8 @@ def _with_torch(python: Python, version_file: str, build_config: str) -> Python:
         torch=values.get("__version__", ""),
         torch_cuda=values.get("cuda", ""),
         torch_archs=archs.parse_list(built_for) if built_for else (),
+        torch_folder=folder,
+        torch_std=max(map(int, standards), default=None),
     )
 
 
@@ -68,7 +92,8 @@ def probe_nvrtc(python: Python, folders: Sequence[str], toolkit_root: str, works
     if python.state != "ok":
         return Nvrtc()
     variables = [workspace.environ.get(name, "") for name in _NVRTC_VARIABLES]
-    key = ["nvrtc", python.path, list(folders), toolkit_root, variables]
+    is_old_cupy = any(0 < major(version) < 14 for version in python.cupy.values())
+    key = ["nvrtc", python.path, list(folders), toolkit_root, variables, is_old_cupy]
     started = time.time_ns()
     if entry := workspace.cache.get(key):
         log_command([python.path, "nvrtc_child.py", toolkit_root], (time.time_ns() - started) / 1e9, "cached")
@@ -76,6 +101,9 @@ def probe_nvrtc(python: Python, folders: Sequence[str], toolkit_root: str, works
     answer, result = ask_child([python.path], "nvrtc_child.py", [toolkit_root], workspace)
     if answer is None:
         return Nvrtc(*failure("loading NVRTC", result))
+    if is_old_cupy and "/nvidia/" in answer.get("path", ""):
+        by_name = ask_child([python.path], "nvrtc_child.py", ["--by-name", os.path.basename(answer["path"])], workspace)
+        answer["only_in_wheel"] = by_name[0] == {"found": False}
     nvrtc = from_data(Nvrtc, answer, "NVRTC")
     if nvrtc.state == "failed":
         raise_if_tool_exhausted("NVRTC", nvrtc.detail, crashed=False)

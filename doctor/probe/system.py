@@ -39,6 +39,7 @@ def probe_system(environ: Mapping[str, str]) -> System:
         container=_in_container(environ),
         wsl="microsoft" in kernel.release.lower(),
         conda="CONDA_PREFIX" in environ,
+        release=linux.version(),
     )
 
 

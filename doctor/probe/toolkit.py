@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpudoctor.model.facts import Toolkit
 from gpudoctor.model.options import SourcedValue
@@ -114,6 +114,8 @@ def _describe(toolkit: Toolkit, dry_run: DryRun, proof: str | None, workspace: W
         root=root,
         include=include,
         unsearched_lib=_unsearched_lib(root, dry_run),
+        library_path=tuple(dry_run.folders("LIBRARIES", "-L")),
+        installer=_installer(root),
         archs=tuple(sorted(archs, key=lambda name: (numbers(name), name))),
         standards=tuple(sorted({int(year) for year in re.findall(r"'c\+\+([0-9]{2})'", usage)})),
         max_gcc=max_gcc,
@@ -156,6 +158,14 @@ def _part_versions(root: str, include: str, ptxas_answer: str) -> dict[str, str]
             if wheel := re.fullmatch(r"(nvidia_(?:nvvm|cuda_crt))-(.*)\.dist-info", os.path.basename(path)):
                 parts[wheel[1].replace("_", "-")] = wheel[2]
     return parts
+
+
+def _installer(root: str) -> Literal["nvidia", "distribution", "conda", "pip"]:
+    if os.path.isdir(os.path.join(root, "conda-meta")):
+        return "conda"
+    if os.path.basename(os.path.dirname(root)) == "nvidia":
+        return "pip"
+    return "distribution" if root in ("/usr", "/usr/lib/nvidia-cuda-toolkit", "/usr/lib/cuda") else "nvidia"
 
 
 def _unsearched_lib(root: str, dry_run: DryRun) -> str:

@@ -1,8 +1,10 @@
 """The first lines of a report: one row for each part of the machine."""
 
+from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import USABLE, Component, Facts, State
 from gpudoctor.model.results import Report
 from gpudoctor.report.blocks import Table, Tone
+from gpudoctor.report.project_rows import libraries_row, project_row
 from gpudoctor.toolchain.archs import dotted
 
 _STATES: dict[State, str] = {
@@ -31,6 +33,9 @@ def machine_table(report: Report, verbose: bool) -> Table:
         (tone(facts.host.state in USABLE, "host"), ("Host compiler", _host(facts))),
         (tone(bool(facts.gpus), "gpu"), ("GPU", _gpu(facts))),
     ]
+    if facts.libraries is not None:
+        is_whole = all(name in facts.libraries for name, entry in LIBRARIES.items() if entry.is_common)
+        rows.insert(3, (tone(is_whole, "libraries"), ("Libraries", libraries_row(facts.libraries, verbose))))
     python = facts.python
     packages = [f"{name} {version}" for name, version in {**python.cupy, "torch": python.torch}.items() if version]
     if packages or tone(True, "python") != "good":
@@ -38,6 +43,8 @@ def machine_table(report: Report, verbose: bool) -> Table:
     for name, component in facts.components.items():
         if verbose or component.state == "assumed":
             rows.append((tone(component.state in USABLE), (name, _component(component))))
+    if facts.project:
+        rows.append((tone(True, "project"), ("Project", project_row(facts.project))))
     return Table((), rows, marked=True)
 
 

@@ -105,9 +105,13 @@ def _plan(report: Report, plan: Plan, verbose: bool) -> Iterator[Block]:
         rows = {"nvcc": plan.nvcc, "host compiler": plan.host_compiler}
         rows |= {"CUDA flags": plan.nvcc and shlex.join(plan.cuda_flags), "C++ flags": shlex.join(plan.cxx_flags)}
         yield Table((), [("plain", (name, value)) for name, value in rows.items() if value])
-    if plan.archs:
-        unasked = "for the GPU" if report.facts.gpus else "the default"
-        line = f"Architectures: {' '.join(plan.archs)} ({f'from {request.archs_from}' if request.archs else unasked})"
+    archs, source = plan.archs, "for the GPU" if report.facts.gpus else "the default"
+    if report.facts.project:
+        archs, source = report.facts.project.archs, "the project's"
+    elif request.archs:
+        source = f"from {request.archs_from}"
+    if archs:
+        line = f"Architectures: {' '.join(archs)} ({source})"
         if cures := shlex.join(plan.host_cures + plan.nvcc_cures):
             line += f"; added flags: {cures}"
         yield Line(line)

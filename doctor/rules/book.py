@@ -80,7 +80,9 @@ def check_rule(rule: Rule, book: RuleBook, components: Collection[str]) -> None:
     if rule.trial and rule.trial not in book.trials:
         raise unknown("trial", rule.trial, book.trials)
     functions = (rule.check, rule.function, rule.cases_function)
-    if not any((rule.when, rule.untried, rule.trial, rule.log, rule.log_hint, rule.trial_log, *functions)):
+    if not any((rule.when, rule.untried, rule.trial, rule.log, rule.log_hint, rule.trial_log, *functions)) and not (
+        rule.subject == "project" and rule.fires_on
+    ):
         raise UsageError("it can never fire; give it `when`, `trial` or `log`")
 
 

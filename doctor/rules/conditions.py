@@ -15,7 +15,7 @@ VERSION_KEYS = (
     *("gcc", "clang", "libstdcxx", "glibc", "nvcc", "ptxas", "nvrtc", "driver", "driver_cuda"),
     *("gpu", "arch", "std", "torch", "torch_cuda"),
 )
-WORD_KEYS = ("family", "machine", "os", "platform", "lto")
+WORD_KEYS = ("family", "machine", "os", "platform", "lto", "torch_builds", "driver_can_suit", "installer")
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 
 

@@ -8,17 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpudoctor.model.facts import Facts, Outcome
+from gpudoctor.model.facts import Configuration, Driver, Facts, Outcome
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import SEVERITIES, CaseResult, Severity
 from gpudoctor.model.rule import Condition, Rule, RuleBook, RuleMatch
 from gpudoctor.rules.causes import causes_of
-from gpudoctor.rules.conditions import FactValues, first_holding
+from gpudoctor.rules.conditions import FactValues, describe, first_holding
 from gpudoctor.rules.failed_trials import account_for, failures, trial_of
+from gpudoctor.rules.projects import project_faults
 from gpudoctor.rules.values import fact_values
 
 # The trial whose absence lets a rule's `untried` versions speak, unless the rule has its own.
 BUILD_TRIAL = "stdlib"
+_MOST_EVIDENCE = 30
 
 
 def evaluate_rules(
@@ -33,8 +35,17 @@ def evaluate_rules(
             reasons[rule.id] += rule.cases_function(cases)
     for rule_id, match in _from_trials(facts, options, book, values):
         reasons[rule_id].append(match)
-    fired = {name: _merge(book.rules[name], matches, options) for name, matches in reasons.items() if matches}
+    for rule_id, match in _from_project(facts, options, book):
+        reasons[rule_id].append(match)
+    fired = {name: merge_matches(book.rules[name], matches, options) for name, matches in reasons.items() if matches}
     return _without_consequences(fired, options, book)
+
+
+def configuration_faults(tried: Configuration, facts: Facts, options: Options, book: RuleBook) -> dict[str, RuleMatch]:
+    """What goes wrong under one of a project's sets of flags. The GPUs are judged against the whole project."""
+    alone = replace(tried.in_place_of(facts), gpus=(), driver=Driver())
+    fired = evaluate_rules(alone, replace(options, requires=None, require_gpu=False), book)
+    return {name: match for name, match in fired.items() if match.trials or match.severity == "error"}
 
 
 def severity_under_policy(match: RuleMatch, options: Options) -> Severity:
@@ -67,7 +78,8 @@ def _without_consequences(fired: dict[str, RuleMatch], options: Options, book: R
     return reported
 
 
-def _merge(rule: Rule, matches: list[RuleMatch], options: Options) -> RuleMatch:
+def merge_matches(rule: Rule, matches: Sequence[RuleMatch], options: Options) -> RuleMatch:
+    """One match for all the reasons that a rule has to fire."""
     enforced = rule.id in options.enforce
     gravest_first = sorted(matches, key=lambda match: _rank(match.severity or rule.severity))
     severity = gravest_first[0].severity or rule.severity
@@ -77,8 +89,14 @@ def _merge(rule: Rule, matches: list[RuleMatch], options: Options) -> RuleMatch:
         severity = "warning"
     # Debug answers a ban on Release, but not a trial that fails there too.
     beyond_debug = any(m.trials and m.severity == "error" and not m.forbids_release for m in matches)
+    gravest = [
+        match for match in matches if (match.severity or rule.severity) == (gravest_first[0].severity or rule.severity)
+    ]
+    evidence = tuple(dict.fromkeys(line for match in matches for line in match.evidence))
+    more = len(evidence) - _MOST_EVIDENCE
     return RuleMatch(
-        evidence=tuple(dict.fromkeys(line for match in matches for line in match.evidence)),
+        evidence=(*evidence[:_MOST_EVIDENCE], f"and {more} more") if more > 1 else evidence,
+        libraries=tuple(dict.fromkeys(name for match in gravest for name in match.libraries)),
         severity=severity,
         title=gravest_first[0].title,
         values={key: value for match in reversed(gravest_first) for key, value in match.values.items()},
@@ -102,6 +120,19 @@ def _from_facts(rule: Rule, facts: Facts, options: Options, values: FactValues) 
         yield because(condition, ", and the policy is conservative")
     elif not _was_tried(rule, facts.trials) and (condition := first_holding(rule.untried, values)) is not None:
         yield because(condition, " (going by versions: nothing was tried)")
+    elif not _was_tried(rule, facts.trials) and (condition := _may_hold(rule.untried, facts, values)):
+        doubt = (
+            f"{facts.host.name} may be a version that matches {describe(condition)}; give --assume its minor version"
+        )
+        yield RuleMatch((doubt,), "info" if rule.severity == "info" else "warning")
+
+
+def _may_hold(conditions: Sequence[Condition], facts: Facts, values: FactValues) -> Condition | None:
+    """An assumed "gcc 11" is any gcc 11."""
+    host = facts.host
+    if host.state != "assumed" or "." in host.version:
+        return None
+    return first_holding(conditions, {**values, host.family: tuple(f"{host.version}.{minor}" for minor in range(1, 6))})
 
 
 def _was_tried(rule: Rule, outcomes: Sequence[Outcome]) -> bool:
@@ -119,8 +150,23 @@ def _from_trials(facts: Facts, options: Options, book: RuleBook, values: FactVal
         if nothing_builds and did_not_build and trial_of(failure, book).severity == "warning":
             yield nothing_builds, RuleMatch((), "info", trials=(failure.trial,))
             continue
-        for rule_id, match in account_for(failure, cured_by_debug, book, values, options.waivers):
+        for rule_id, match in account_for(failure, cured_by_debug, facts, book, values, options.waivers):
             yield rule_id, match
             is_error = match.severity == "error" and rule_id not in options.waivers
             if failure.trial == BUILD_TRIAL and did_not_build and is_error:
                 nothing_builds = rule_id
+
+
+def _from_project(facts: Facts, options: Options, book: RuleBook) -> Iterator[tuple[str, RuleMatch]]:
+    if not facts.project:
+        return
+    yield from project_faults(facts.project, facts, book)
+    for tried in facts.project.configurations:
+        for name, match in configuration_faults(tried, facts, options, book).items():
+            # The trials are stand-ins, and the project chose its flags: only what stops or miscompiles it counts.
+            stops_it = match.severity == "error" and not tried.own_source_compiles
+            if not (stops_it or match.forbids_release):
+                match = replace(match, severity="info")
+            if tried.host.name != facts.host.name:
+                match = replace(match, evidence=(f"{tried.example} is built with {tried.host.name}:", *match.evidence))
+            yield name, match

@@ -1,16 +1,19 @@
 """Finding the rule that accounts for each failed trial."""
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
 from gpudoctor.logs.recognise import find_in_output
-from gpudoctor.model.facts import Outcome
+from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.results import Severity
 from gpudoctor.model.rule import Rule, RuleBook, RuleMatch, Trial
 from gpudoctor.model.text import first_errors
 from gpudoctor.rules.causes import root_cause_first
 from gpudoctor.rules.conditions import FactValues, first_holding
+from gpudoctor.rules.output import named_faults
 
 UNEXPLAINED = "trial-failed"
+_LIBRARY_MISSING = "cuda-library-missing"
 _WHAT_HAPPENED = {"build-failed": "does not build", "run-failed": "builds, but fails when run", "timeout": "timed out"}
 
 
@@ -32,7 +35,7 @@ def failures(outcomes: Sequence[Outcome]) -> Iterator[tuple[Outcome, bool]]:
 
 
 def account_for(
-    failure: Outcome, cured_by_debug: bool, book: RuleBook, values: FactValues, waived: Container[str]
+    failure: Outcome, cured_by_debug: bool, facts: Facts, book: RuleBook, values: FactValues, waived: Container[str]
 ) -> list[tuple[str, RuleMatch]]:
     """The rules that a failure fires. There is always one: `trial-failed` takes what no other claims."""
     trial = trial_of(failure, book)
@@ -46,6 +49,10 @@ def account_for(
     in_output = [] if cured_by_debug else find_in_output(failure.output, book.rules.values(), in_trial=True)
     # A phrase of a waived rule takes the failure only if nothing else would.
     in_output = [match for match in in_output if match.rule not in waived] or ([] if owners else in_output)
+    named = [] if in_output or failure.status != "build-failed" else named_faults(failure.output, facts)
+    if missing := [match for rule, match in named if rule == _LIBRARY_MISSING and rule not in waived]:
+        evidence = (_headline(failure), *missing[0].evidence)
+        return [(_LIBRARY_MISSING, replace(missing[0], evidence=evidence, severity=trial.severity, trials=(trial.id,)))]
     if not in_output:
         return [_proved(rule, trial, failure, cured_by_debug) for rule in owners] or [_unexplained(trial, failure)]
     cause = root_cause_first(in_output, book)[0]

@@ -29,6 +29,8 @@ def _occasions(rule: Rule) -> Iterator[str]:
         yield f"trial {rule.trial} fails"
     if rule.function or rule.cases_function:
         yield "the probes or the run show it"
+    elif rule.subject == "project":
+        yield "`check PATH`, or the name in a tool's error, shows it"
     if rule.log or rule.log_hint:
         yield "a trial's output or a log shows it"
     elif rule.trial_log:
@@ -53,4 +55,6 @@ def _remedies(rule: Rule) -> Iterator[str]:
     for remedy in rule.remedy:
         commands = filter(None, (remedy.apt, remedy.dnf, remedy.pacman, remedy.conda, remedy.pip))
         listed = ", or ".join(f"`{generic(command)}`" for command in commands)
+        if remedy.installs and not listed:
+            listed = "a finding gives the command for your system"
         yield f"{generic(remedy.text)}: {listed}" if listed else generic(remedy.text)

@@ -1,18 +1,19 @@
 """Remedies: which attempts count as verified, what applying one does, and how they are worded."""
 
+import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from gpudoctor.model.facts import AppliedRemedy, Attempt, Facts
+from gpudoctor.checks import packages
+from gpudoctor.checks.catalogue import LIBRARIES
+from gpudoctor.model.facts import AppliedRemedy, Attempt, Facts, Library
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Remedy
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleBook, RuleMatch
 from gpudoctor.rules.conditions import FactValues, fill, holds
 from gpudoctor.rules.evaluate import evaluate_rules
 from gpudoctor.rules.failed_trials import UNEXPLAINED
-
-_PACKAGE_MANAGERS = {"debian": "apt", "ubuntu": "apt", "fedora": "dnf", "rhel": "dnf", "arch": "pacman"}
 
 
 def with_attempt(facts: Facts, attempt: Attempt, problem: str = "") -> Facts:
@@ -59,11 +60,22 @@ def remedies_for(rule: Rule, values: FactValues) -> Iterator[Remedy]:
             yield Remedy(f"{text}: {commands}" if commands else text)
 
 
+def library_remedies(ids: Sequence[str], values: FactValues, found: Mapping[str, Library]) -> Iterator[Remedy]:
+    """For a copy that is here, the way to reach it; and for the others, how to install them."""
+    reachable = [name for name in ids if name in found and found[name].verified]
+    for name in reachable:
+        title, where = LIBRARIES[name].title, os.path.dirname(found[name].file) or found[name].include
+        yield Remedy(f"use {title} from {where}: --fix --requires {name} applies it, to `run` and `env` too", True)
+    yield from map(Remedy, packages.library_remedies([name for name in ids if name not in reachable], values))
+
+
 def _commands(template: RemedyTemplate, values: FactValues) -> list[str]:
     ids = values.get("os", ())
     managers = ["conda"] if "conda" in ids else []
-    managers += [_PACKAGE_MANAGERS[name] for name in ids if name in _PACKAGE_MANAGERS][:1]
+    managers += filter(None, [packages.manager_of(ids)])
     commands = [getattr(template, manager) for manager in (*managers, "pip")]
+    if wanted := fill(template.installs, values):
+        return packages.commands(wanted, values)
     if not any(commands):
         commands = [template.conda]
     return [f"`{filled}`" for command in commands if (filled := fill(command, values))]

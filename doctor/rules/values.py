@@ -14,7 +14,8 @@ from gpudoctor.toolchain.versions import major, short
 
 def fact_values(facts: Facts) -> FactValues:
     """Every fact that a condition or a text can name."""
-    system, host, toolkit = facts.system, facts.host, facts.toolkit
+    system, host, toolkit, python = facts.system, facts.host, facts.toolkit, facts.python
+    last_driver = min(filter(None, (tables.branches_with(gpu.capability)[1] for gpu in facts.gpus)), default=0)
     single = {
         **{name: component.version for name, component in facts.components.items()},
         host.family: host.version,
@@ -30,8 +31,20 @@ def fact_values(facts: Facts) -> FactValues:
         "driver": facts.driver.version,
         "driver_cuda": facts.driver.cuda,
         "std": str(facts.request.std or ""),
-        "torch": facts.python.torch.partition("+")[0],
-        "torch_cuda": facts.python.torch_cuda,
+        "torch": python.torch.partition("+")[0],
+        "torch_cuda": python.torch_cuda,
+        # Whether an extension would be built here. With another major release of CUDA, torch refuses at once.
+        "torch_builds": "yes"
+        if python.named and python.torch_std and major(python.torch_cuda) == major(toolkit.version)
+        else "no",
+        "last_driver": str(last_driver or ""),
+        # Whether any driver has both these GPUs and this toolkit.
+        "driver_can_suit": "no"
+        if last_driver and last_driver < major(tables.least_driver(toolkit.version) or "")
+        else "yes",
+        "root": toolkit.root,
+        "installer": toolkit.installer if toolkit.state == "ok" else "",
+        "os_release": system.release,
         "machine": system.machine,
         "lto": "yes" if asks_for_lto(nvcc_flags(facts.request)) else "no",
     }
@@ -41,6 +54,8 @@ def fact_values(facts: Facts) -> FactValues:
         "gpu": tuple(dict.fromkeys(dotted(gpu.capability) for gpu in facts.gpus)),
         "arch": tuple(dict.fromkeys(str(arch.number) for arch in targets(facts))),
         "os": os_names(system),
+        "packaged": tuple(name for name, version in facts.packages.items() if version),
+        "unpackaged": tuple(name for name, version in facts.packages.items() if not version),
         "platform": platforms or ("native",),
     }
 
@@ -59,7 +74,8 @@ def with_derived(values: Mapping[str, str]) -> FactValues:
     if nvcc := values.get("nvcc"):
         derived |= {"cuda": short(nvcc), "cuda_major": str(major(nvcc))}
         derived["paired_driver"] = tables.paired_driver(nvcc) or ""
-        # From CUDA 11 on, any driver of the same major release runs its machine code.
-        derived["least_driver"] = tables.paired_driver(f"{major(nvcc)}.0" if major(nvcc) >= 11 else nvcc) or ""
+        derived["least_driver"] = tables.least_driver(nvcc) or ""
+    # conda's newest gcc is too new for most toolkits, and every nvcc from 12.0 on takes gcc 12.
+    derived["conda_gcc"] = values.get("max_gcc") or "12"
     given = {key: value for key, value in values.items() if value}
     return {key: (value,) for key, value in (derived | given).items() if value}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpudoctor.model.errors import UsageError
+from gpudoctor.toolchain.versions import release
 
 KEYWORDS = ("native", "all", "all-major")
 _SPELLING = re.compile(
@@ -24,8 +25,14 @@ _TORCH_NAMES = {
     "ampere": "8.0 8.6+PTX",
     "ada": "8.9+PTX",
     "hopper": "9.0+PTX",
-    "blackwell": "10.0 12.0+PTX",
+    "blackwell+tegra": "11.0",
+    "blackwell": "10.0 10.3 12.0 12.1+PTX",
+    "rubin": "10.7+PTX",
 }
+# A Tegra GPU runs only its own machine code, and no other GPU runs that. CUDA 13 renamed 101 to 110.
+TEGRA = {32: (32,), 53: (53,), 62: (62,), 72: (72,), 87: (87,), 101: (101, 110), 110: (101, 110)}
+# From this toolkit on, these two also run the machine code of their desktop kin.
+_TEGRA_RELAXED = ((13, 2), (72, 87))
 
 
 class Arch(NamedTuple):
@@ -54,8 +61,11 @@ class Arch(NamedTuple):
         name = "8.6" if self.number == 88 else dotted(self.number) + self.variant.rstrip("f")
         return f"{name}+PTX" if self.ptx else name
 
-    def runs_natively_on(self, gpu: int) -> bool:
-        """Whether the GPU can run this architecture's machine code."""
+    def runs_natively_on(self, gpu: int, cuda: str = "") -> bool:
+        """Whether the GPU can run this architecture's machine code, as that release of CUDA builds it."""
+        since, relaxed = _TEGRA_RELAXED
+        if self.number in TEGRA or (gpu in TEGRA and not (gpu in relaxed and release(cuda) >= since)):
+            return self.machine_code and gpu in TEGRA.get(self.number, ())
         return self.machine_code and self._reaches(gpu) and gpu // 10 == self.number // 10
 
     def compiles_for(self, gpu: int) -> bool:
@@ -68,9 +78,9 @@ class Arch(NamedTuple):
         return gpu >= self.number and (self.variant != "f" or gpu // 10 == self.number // 10)
 
 
-def covers(archs: Iterable[Arch], gpu: int) -> bool:
+def covers(archs: Iterable[Arch], gpu: int, cuda: str = "") -> bool:
     """Whether a GPU of this compute capability can run any of the code."""
-    return any(arch.runs_natively_on(gpu) or arch.compiles_for(gpu) for arch in archs)
+    return any(arch.runs_natively_on(gpu, cuda) or arch.compiles_for(gpu) for arch in archs)
 
 
 def dotted(number: int) -> str:

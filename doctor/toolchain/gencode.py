@@ -9,6 +9,8 @@ from gpudoctor.toolchain.arguments import Flags, Option
 from gpudoctor.toolchain.call import CompilerCall
 
 TARGET_OPTIONS = ("-arch", "-code", "-gencode")
+# With these, nvcc makes one file for one architecture.
+ONE_TARGET = ("-ptx", "-cubin", "-optix-ir", "-ltoir")
 _NAME = r"(?:sm|compute|lto)_\w+"
 
 

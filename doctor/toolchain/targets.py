@@ -1,7 +1,13 @@
 """The architectures to build for."""
 
-from gpudoctor.model.facts import Facts
-from gpudoctor.toolchain.archs import KEYWORDS, Arch, merge, parse_arch
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.facts import Coverage, Facts
+from gpudoctor.toolchain import gencode
+from gpudoctor.toolchain.archs import KEYWORDS, Arch, covers, merge, parse_arch
+from gpudoctor.toolchain.call import CompilerCall
 
 
 def requested(facts: Facts) -> tuple[Arch, ...]:
@@ -10,9 +16,8 @@ def requested(facts: Facts) -> tuple[Arch, ...]:
     archs = [parse_arch(word) for word in words if word not in KEYWORDS]
     if "native" in words:
         archs += [Arch(gpu.capability, ptx=False) for gpu in facts.gpus]
-    if plain and ("all" in words or "all-major" in words):
-        majors = [number for number in plain if number % 10 == 0 or number == plain[0]]
-        archs += [Arch(number, ptx=number == majors[-1]) for number in (plain if "all" in words else majors)]
+    for keyword in {"all", "all-major"}.intersection(words):
+        archs += _spelled_out(keyword, plain)
     return merge(archs)
 
 
@@ -29,9 +34,39 @@ def targets(facts: Facts) -> tuple[Arch, ...]:
     return merge(Arch(number) for number in [number for number in nearest if number] or [fallback])
 
 
-def nvcc_default(facts: Facts) -> list[Arch]:
-    """What a call that names no architecture gets: the toolkit's oldest or next to it, with PTX."""
-    return [Arch(number) for number in _plain_archs(facts)[:1]]
+def final_archs(facts: Facts) -> tuple[Arch, ...]:
+    """What the project builds, where one was examined, and else the plan's."""
+    return tuple(map(parse_arch, facts.project.archs)) if facts.project else targets(facts)
+
+
+def built_by(call: CompilerCall, facts: Facts) -> tuple[Arch, ...]:
+    """What an nvcc call builds, the oldest first. Nothing if the GPUs that can run it are not nvcc's concern."""
+    # PTX or a cubin is loaded by the program, which knows which GPU it is for.
+    if call.has(*gencode.ONE_TARGET):
+        return ()
+    try:
+        archs = gencode.archs_of(call)
+    except UsageError:
+        return ()  # nvcc will refuse it
+    keyword, plain = gencode.keyword_of(call), _plain_archs(facts)
+    if keyword == "native" and facts.can_launch:
+        return merge([*archs, *(Arch(gpu.capability) for gpu in facts.gpus)])
+    if keyword in ("all", "all-major"):
+        return merge([*archs, *_spelled_out(keyword, plain)])
+    # With no GPU, `native` is the default too: the toolkit's oldest architecture or the next, with PTX.
+    return merge([*archs, *map(Arch, plain[:1])]) if keyword or not archs else archs
+
+
+def with_file(coverage: Coverage, source: str, archs: Sequence[Arch], facts: Facts) -> Coverage:
+    """The coverage with one more file, which is built for these."""
+    if covers(archs, coverage.gpu, facts.toolkit.version):
+        return replace(coverage, covering=coverage.covering + 1)
+    return replace(coverage, missing=coverage.missing.plus(f"{source} ({' '.join(arch.cmake for arch in archs)})"))
+
+
+def _spelled_out(keyword: str, plain: Sequence[int]) -> list[Arch]:
+    majors = [number for number in plain if number % 10 == 0 or number == plain[0]]
+    return [Arch(number, ptx=number == majors[-1]) for number in (plain if keyword == "all" else majors)]
 
 
 def _plain_archs(facts: Facts) -> list[int]:

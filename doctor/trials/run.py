@@ -86,4 +86,6 @@ def _devices(plan: Plan, facts: Facts) -> list[int]:
     if not facts.can_launch:
         return []
     emptiest = {gpu.capability: gpu.index for gpu in sorted(facts.gpus, key=lambda gpu: gpu.free_mib or 0)}
-    return [index for capability, index in emptiest.items() if covers(archs_in(plan), capability)]
+    return [
+        index for capability, index in emptiest.items() if covers(archs_in(plan), capability, facts.toolkit.version)
+    ]

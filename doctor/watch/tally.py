@@ -6,15 +6,13 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
-from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Coverage, Facts, FailedCall, Sample, WatchedBuild
-from gpudoctor.plan.edits import ONE_TARGET, Edits, obeys
-from gpudoctor.toolchain import gencode
-from gpudoctor.toolchain.archs import Arch, covers, dotted
+from gpudoctor.plan.edits import Edits, obeys
+from gpudoctor.toolchain.archs import dotted
 from gpudoctor.toolchain.call import CompilerCall
-from gpudoctor.toolchain.targets import nvcc_default
+from gpudoctor.toolchain.targets import built_by, with_file
 from gpudoctor.watch.calls import SeenCall
 
 _MOST_KINDS_OF_CHANGE = 50
@@ -102,28 +100,12 @@ class Tally:
             self._device_debug = self._device_debug.plus(source)
         if any(macro.startswith("TORCH_EXTENSION_NAME") for macro in call.values("-D")):
             self._counts["torch_compiles"] += 1
-        # PTX or a cubin is loaded by the program, which knows which GPU it is for.
-        archs = None if call.has(*ONE_TARGET) else self._archs_built_by(call)
-        for capability, coverage in self._coverage.items() if archs else ():
-            built = " ".join(arch.cmake for arch in archs or ())
-            if covers(archs or (), capability):
-                self._coverage[capability] = Coverage(capability, coverage.covering + 1, coverage.missing)
-                continue
-            if not coverage.missing.count:
-                self._warn(f"warning: {source} is built for {built}, which a {dotted(capability)} GPU cannot run")
-            missing = coverage.missing.plus(f"{source} ({built})")
-            self._coverage[capability] = Coverage(capability, coverage.covering, missing)
-
-    def _archs_built_by(self, call: CompilerCall) -> Sequence[Arch] | None:
-        try:
-            archs = list(gencode.archs_of(call))
-        except UsageError:
-            return None  # nvcc will refuse it
-        keyword = gencode.keyword_of(call)
-        if keyword == "native" and self._facts.can_launch:
-            return [*archs, *(Arch(gpu.capability) for gpu in self._facts.gpus)]
-        # With no GPU, `native` is the default too. What `all` and `all-major` build covers the same GPUs.
-        return [*archs, *nvcc_default(self._facts)] if keyword or not archs else archs
+        if archs := built_by(call, self._facts):
+            for capability, before in self._coverage.items():
+                after = self._coverage[capability] = with_file(before, source, archs, self._facts)
+                if after.missing.count and not before.missing.count:
+                    built = " ".join(arch.cmake for arch in archs)
+                    self._warn(f"warning: {source} is built for {built}, which a {dotted(capability)} GPU cannot run")
 
     def _examine_objects(self, inputs: Iterable[str], edits: Edits) -> None:
         for path in inputs:

@@ -6,6 +6,8 @@ import shlex
 import shutil
 from collections.abc import Mapping
 
+from gpudoctor.checks import tables
+from gpudoctor.compile.library_links import search_variables
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.results import Plan
 from gpudoctor.plan.configure import OWN_OPTIONS, archs_in, nvcc_call, nvcc_level
@@ -52,7 +54,8 @@ def run_variables(plan: Plan, facts: Facts, environ: Mapping[str, str], loading:
     wanted = tool_variables(plan, facts, before) | dict(loading)
     # A project takes CUDAARCHS for the user's wish, and drops its own list. So it is only ever spelled out.
     if plan.archs and before.get("CUDAARCHS", "").strip().lower() not in ("", "off"):
-        wanted["CUDAARCHS"] = ";".join(plan.archs)
+        # With OFF, each call gets them as it is made.
+        wanted["CUDAARCHS"] = "OFF" if _cmake_rejects(plan, facts) else ";".join(plan.archs)
     # With no list and no GPU, torch fails.
     has_own_list = bool(before.get("TORCH_CUDA_ARCH_LIST", "").strip())
     if plan.archs and (plan.archs_chosen or not (has_own_list or facts.can_launch)):
@@ -95,12 +98,20 @@ def tool_variables(plan: Plan, facts: Facts, before: Mapping[str, str]) -> dict[
     if plan.library_path:
         folders = [*before.get("LIBRARY_PATH", "").split(os.pathsep), plan.library_path]
         variables["LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys(filter(None, folders)))
+    variables |= search_variables(plan.library_links, {**before, **variables})
     return variables if path == before.get("PATH") else variables | {"PATH": path}
 
 
 def cmake_archs(plan: Plan, facts: Facts) -> str:
     """The architectures for CMake, or nothing if they are a blind default, which would beat the project's own."""
+    if _cmake_rejects(plan, facts):
+        return "OFF"
     return ";".join(plan.archs) if facts.request.archs or facts.gpus else ""
+
+
+def _cmake_rejects(plan: Plan, facts: Facts) -> bool:
+    """Such a CMake is told to pass no architecture, and gets them among the flags."""
+    return any(tables.first_cmake_for(arch.variant, facts.component("cmake").version) for arch in archs_in(plan))
 
 
 def cxx_flags_variable(plan: Plan, facts: Facts) -> Flags:
@@ -116,6 +127,8 @@ def cuda_flags_variable(plan: Plan, facts: Facts) -> Flags:
     request = facts.request
     given = (*request.nvcc_arguments, *request.cudaflags, *request.flags)
     own = CompilerCall.of_flags("nvcc", given, request.response_files.get).without(*OWN_OPTIONS)
+    if _cmake_rejects(plan, facts):
+        own = gencode.adding_archs(own, archs_in(plan))
     return _with_level(own.ending_with(_additions(plan)), plan).flags
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from gpudoctor.checks.catalogue import required
 from gpudoctor.model.facts import Facts, Request
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Report
@@ -15,6 +16,8 @@ from gpudoctor.rules.remedies import is_verified, with_attempt
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.requested import host_flags
 from gpudoctor.workflows.judge import judge
+from gpudoctor.workflows.libraries import reach_libraries
+from gpudoctor.workflows.packages import with_package_index
 from gpudoctor.workflows.remedies import try_remedies
 from gpudoctor.workflows.trials import run_trials
 
@@ -25,17 +28,37 @@ def probe(options: Options, book: RuleBook, workspace: Workspace) -> Facts:
     facts = assume.apply(probe_machine(options, workspace), options.assume, book)
     known = {flag for rule in book.rules.values() for cure in rule.cure for flag in cure.host_flags}
     cures = dict.fromkeys(flag for flag in host_flags(facts.request).flags if flag in known)
-    return replace(facts, request=replace(facts.request, cures=tuple(cures)))
+    facts = replace(facts, request=replace(facts.request, cures=tuple(cures)))
+    return reach_libraries(required(options), facts, options, workspace)
 
 
 def examine(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Report:
     """Run the trials, try remedies for what fails, and judge."""
+    while True:
+        report = conclude(try_and_fix(facts, options, book, workspace).facts, options, book, workspace)
+        # A trial may have lacked a library that --fix has now made reachable.
+        if report.facts.linked_libraries == facts.linked_libraries:
+            return report
+        facts = replace(facts, libraries=report.facts.libraries)
+
+
+def try_and_fix(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Report:
+    """The trials, and the remedies that are flags or compilers."""
 
     def try_everything(facts: Facts) -> Facts:
         facts = replace(facts, trials=run_trials(list(book.trials.values()), facts, options, book, workspace))
         return replace(facts, attempts=try_remedies(facts, options, book, workspace))
 
     return _judge_and_fix(try_everything(facts), options, book, try_everything)
+
+
+def conclude(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Report:
+    """The verdict, once the remedies that are libraries or packages have been looked into."""
+    report = judge(facts, options, book)
+    faults = [(finding.id, finding.libraries) for finding in report.findings if finding.severity != "info"]
+    informed = reach_libraries([name for _, names in faults for name in names], facts, options, workspace)
+    informed = with_package_index(faults, informed, book, workspace)
+    return report if informed == facts else judge(informed, options, book)
 
 
 def rejudge(saved: Facts, options: Options, book: RuleBook) -> Report:

@@ -18,11 +18,12 @@ from gpudoctor.toolchain.gencode import TARGET_OPTIONS
 from gpudoctor.toolchain.standards import Standard
 from gpudoctor.toolchain.versions import release
 from gpudoctor.watch.calls import SeenCall
+from gpudoctor.watch.variables import cmake_archs
 from gpudoctor.workflows.check import examine, probe
 
 _BY_THE_BUILD = "called by the build"
 # They are meant for the compilers that were checked first.
-_NOT_FOR_OTHERS = ("CXX", "CC", "CXXFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "CUDACXX", "NVCC_CCBIN", *NVCC_FLAG_VARIABLES)
+NOT_FOR_OTHERS = ("CXX", "CC", "CXXFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "CUDACXX", "NVCC_CCBIN", *NVCC_FLAG_VARIABLES)
 
 
 class ReleaseRefusedError(Exception):
@@ -35,7 +36,7 @@ class Compilers:
     def __init__(self, report: Report, options: Options, book: RuleBook, workspace: Workspace) -> None:
         assert report.plan is not None
         self._report, self._plan, self._options, self._book = report, report.plan, options, book
-        environ = {name: value for name, value in workspace.environ.items() if name not in _NOT_FOR_OTHERS}
+        environ = {name: value for name, value in workspace.environ.items() if name not in NOT_FOR_OTHERS}
         self._workspace = replace(workspace, environ=environ)
         host, toolkit = report.facts.host, report.facts.toolkit
         # A compiler is known by its name and version, so that gcc, cc and a wrapper around g++ are one.
@@ -101,6 +102,8 @@ class Compilers:
             flags=self._options.flags if nvcc else None,
             cpu_only=nvcc is None,
             require_gpu=False,
+            python=None,
+            requires=None,
         )
         without_cures = replace(self.planned, host_cures=(), nvcc_cures=(), buildable=())
         try:
@@ -137,6 +140,8 @@ class Compilers:
             nvcc_cures=plan.nvcc_cures,
             nvcc_flags=own.without(*OWN_OPTIONS),
             standard=Standard(self._plan.std or 0, request.gnu_dialect) if has_standard else None,
-            targets=CompilerCall("nvcc", tuple(targets) if plan.archs_chosen else ()),
+            targets=CompilerCall(
+                "nvcc", tuple(targets) if plan.archs_chosen or cmake_archs(plan, report.facts) == "OFF" else ()
+            ),
             buildable=report.facts.toolkit.archs if plan.archs_chosen or options.fix else (),
         )

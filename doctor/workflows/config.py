@@ -44,9 +44,12 @@ class ProjectRules:
 KEYS = (*SETTINGS, *ProjectRules.__annotations__)
 
 
-def load_project(named: Path | None, notify: Notify) -> tuple[Options, RuleBook]:
-    """The defaults and rules that apply in the working folder, or those of a named file."""
-    path = named or _find(notify)
+def load_project(named: Path | None, notify: Notify, project: Path | None = None) -> tuple[Options, RuleBook]:
+    """The defaults and rules of a named file, or else those that apply to a project or in the working folder."""
+    path = named
+    if not path and project and os.path.exists(project):
+        path = _find((project if project.is_dir() else project.parent).resolve(), notify)
+    path = path or _find(_working_folder(), notify)
     if path is None:
         return Options(), bundled()
     document = read_toml(path)
@@ -62,11 +65,14 @@ def load_project(named: Path | None, notify: Notify) -> tuple[Options, RuleBook]
         raise UsageError(f"{path}: {error}") from error
 
 
-def _find(notify: Notify) -> Path | None:
+def _working_folder() -> Path:
     try:
-        start = Path.cwd()
+        return Path.cwd()
     except FileNotFoundError:
         raise UsageError("the working folder no longer exists") from None
+
+
+def _find(start: Path, notify: Notify) -> Path | None:
     for folder in (start, *start.parents):
         found = [folder / "gpudoctor.toml"] if os.path.lexists(folder / "gpudoctor.toml") else []
         if _has_our_table(folder / "pyproject.toml"):

@@ -10,13 +10,14 @@ from gpudoctor.model.results import Change, ChangeKind, Difference, Report
 from gpudoctor.workflows.saved import load_report
 
 # Most likely to explain a difference first. Components come after these.
-_CAUSES = ("host", "toolkit", "request", "driver", "gpus", "nvrtc", "python")
+_CAUSES = ("host", "toolkit", "request", "driver", "gpus", "libraries", "nvrtc", "python")
 # These differ between two runs or installs of the same toolchain, or repeat another key.
 _NOISE = (
     *("index", "cuda_flags", "fingerprint", "free_mib", "selectors", "include_path", "detail", "attempts", "fixes"),
-    *("archs_from", "archs_chosen", "origin", "overridden"),
+    *("archs_from", "archs_chosen", "origin", "overridden", "packages", "site_packages", "library_path"),
+    *("linkable", "verified", "configurations", "failures"),
 )
-_LOCATIONS = ("path", "cxx", "root", "include", "found_by", "unsearched_lib")
+_LOCATIONS = ("path", "cxx", "root", "include", "found_by", "unsearched_lib", "file", "links", "torch_folder")
 
 
 def compare(a: Path, b: Path) -> Difference:

@@ -9,7 +9,7 @@ from gpudoctor.model.results import SEVERITIES, CaseResult, Finding, Plan, Repor
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.plan.configure import configure
 from gpudoctor.rules.evaluate import evaluate_rules
-from gpudoctor.rules.findings import fixed_finding, make_finding, rules_not_applied, under_policy
+from gpudoctor.rules.findings import fixed_finding, linked_findings, make_finding, rules_not_applied, under_policy
 from gpudoctor.rules.remedies import is_verified
 from gpudoctor.rules.values import fact_values
 
@@ -25,9 +25,12 @@ def judge(facts: Facts, options: Options, book: RuleBook, cases: Sequence[CaseRe
     active = {name: match for name, match in fired.items() if name not in options.waivers}
     findings = []
     for name, match in active.items():
-        finding = make_finding(book.rules[name], match, values, [a for a in verified if a.rule == name])
+        finding = make_finding(
+            book.rules[name], match, values, [a for a in verified if a.rule == name], facts.libraries
+        )
         findings.append(under_policy(finding, match, options))
     findings += map(fixed_finding, facts.fixes)
+    findings += linked_findings(facts.libraries or {})
     findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.exposure))
     plan = _plan(facts, options, findings, active, verified)
     return Report(

@@ -35,7 +35,11 @@ def try_remedies(facts: Facts, options: Options, book: RuleBook, workspace: Work
             # A cure for one header can break another, so all nvcc trials are rerun if one failed.
             through_nvcc = any(trial.uses_nvcc for trial in book.trials.values() if trial.id in failed)
             trials = [
-                t for t in book.trials.values() if every_trial or t.id in failed or (through_nvcc and t.uses_nvcc)
+                trial
+                for trial in book.trials.values()
+                # torch's is slow, and takes no remedy of another trial's.
+                if trial.id in failed
+                or (not trial.built_as_by_torch and (every_trial or (through_nvcc and trial.uses_nvcc)))
             ]
             outcomes = run_trials(trials, with_attempt(facts, candidate), options, book, workspace)
             yield (attempt := replace(candidate, outcomes=outcomes))

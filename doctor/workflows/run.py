@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpudoctor.logs.recognise import find_in_output
 from gpudoctor.model.facts import Facts, FailedCall, WatchedBuild
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import BuildReport, Finding, Plan, Report
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.model.text import printable
 from gpudoctor.plan.edits import edit_call
-from gpudoctor.rules.causes import root_cause_first
+from gpudoctor.rules.evaluate import merge_matches
 from gpudoctor.rules.findings import make_finding
+from gpudoctor.rules.output import faults_in
 from gpudoctor.rules.values import fact_values
 from gpudoctor.system.foreground import holding_signals, run_in_foreground
 from gpudoctor.system.workspace import Workspace
@@ -30,6 +30,8 @@ from gpudoctor.watch.tally import Tally, changes
 from gpudoctor.watch.variables import plan_variables, run_variables
 from gpudoctor.workflows.compilers import Compilers, ReleaseRefusedError
 from gpudoctor.workflows.judge import judge
+from gpudoctor.workflows.libraries import reach_libraries
+from gpudoctor.workflows.packages import with_package_index
 
 _BUILD_TOOLS = ("cmake", "meson", "make", "gmake", "ninja", "ninja-build")
 # As CMake, Meson and scikit-build-core take it, wherever in the command it stands.
@@ -172,7 +174,7 @@ def run_build(
     if code != 0 and not (build.compiles or build.links or build.probes):
         return BuildReport(code, build, refusals=tuple(watcher.refusals))
     findings = (
-        *_causes_of_failure(build, facts, book),
+        *_causes_of_failure(build, facts, options, book, workspace),
         *compilers.findings,
         *_new_findings(build, report, options, book),
     )
@@ -194,10 +196,18 @@ def _new_findings(build: WatchedBuild, before: Report, options: Options, book: R
     return tuple(finding for finding in after.findings if finding not in before.findings)
 
 
-def _causes_of_failure(build: WatchedBuild, facts: Facts, book: RuleBook) -> list[Finding]:
-    findings = {}
+def _causes_of_failure(
+    build: WatchedBuild, facts: Facts, options: Options, book: RuleBook, workspace: Workspace
+) -> list[Finding]:
+    reasons: dict[str, list[RuleMatch]] = {}
     for failure in build.failures:
-        for match in root_cause_first(find_in_output(failure.errors, book.rules.values()), book):
-            reason = RuleMatch(match.lines, "warning" if match.hint else "error", values=match.values)
-            findings[match.rule] = make_finding(book.rules[match.rule], reason, fact_values(facts))
-    return list(findings.values())
+        for rule, match in faults_in(failure.errors, facts, book):
+            reasons.setdefault(rule, []).append(match)
+    matches = {rule: merge_matches(book.rules[rule], own, options) for rule, own in reasons.items()}
+    named = [name for match in matches.values() for name in match.libraries]
+    facts = reach_libraries(named, facts, replace(options, fix=False), workspace)
+    facts = with_package_index([(rule, match.libraries) for rule, match in matches.items()], facts, book, workspace)
+    return [
+        make_finding(book.rules[rule], match, fact_values(facts), (), facts.libraries)
+        for rule, match in matches.items()
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from gpudoctor.compile.library_links import search_variables
 from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Plan
@@ -14,6 +15,7 @@ from gpudoctor.rules.values import fact_values
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.trials.run import run_trial
+from gpudoctor.trials.torch import run_torch_trial
 from gpudoctor.workflows.judge import judge
 
 
@@ -22,6 +24,9 @@ def run_trials(
 ) -> tuple[Outcome, ...]:
     """Run those that apply. Optimiser trials decide the build type, so a kernel's launch waits for them."""
     values = fact_values(facts)
+    workspace = replace(
+        workspace, environ={**workspace.environ, **search_variables(facts.linked_libraries, workspace.environ)}
+    )
     trials = [trial for trial in trials if facts.can_try(uses_nvcc=trial.uses_nvcc) and applies(trial, values)]
     deciding = [trial for trial in trials if trial in book.optimiser_trials()]
     launching = [trial for trial in trials if trial.action == "launch" and trial not in deciding]
@@ -30,6 +35,8 @@ def run_trials(
 
     def once(trial: Trial, plan: Plan) -> list[Outcome]:
         workspace.progress(f"Trying {trial.id}")
+        if trial.built_as_by_torch:
+            return [run_torch_trial(trial, plan, facts, options, workspace)]
         return run_trial(trial, plan, facts, workspace)
 
     def both_ways(trial: Trial) -> list[Outcome]:

@@ -33,14 +33,23 @@ def render(report: Report, variables: Mapping[str, str] | None) -> str:
     cuda_flags = cuda_flags_variable(plan, report.facts)
     if plan.library_path:
         cuda_flags += (f"-L{plan.library_path}",)
+    # The same goes for the libraries that --fix has made reachable.
+    includes, libs = (
+        [f"{links}/{part}" for links in plan.library_links for part in parts]
+        for parts in (["include"], ["lib", "stubs"])
+    )
+    reaching = (*(f"-isystem{folder}" for folder in includes), *(f"-L{folder}" for folder in libs))
+    cuda_flags += (*(f"-isystem={folder}" for folder in includes), *(f"-L{folder}" for folder in libs))
     entries = {
+        "CMAKE_INCLUDE_PATH": ";".join(includes),
+        "CMAKE_LIBRARY_PATH": ";".join(libs),
         "CMAKE_BUILD_TYPE": plan.build_type,
         "CMAKE_CUDA_COMPILER": plan.nvcc,
         "CMAKE_CUDA_HOST_COMPILER": plan.host_compiler,
         "CMAKE_CXX_COMPILER": plan.cxx,
         "CMAKE_CUDA_ARCHITECTURES": cmake_archs(plan, report.facts),
         "CMAKE_CUDA_FLAGS": shlex.join(cuda_flags),
-        "CMAKE_CXX_FLAGS": shlex.join(cxx_flags_variable(plan, report.facts)),
+        "CMAKE_CXX_FLAGS": shlex.join(cxx_flags_variable(plan, report.facts) + reaching),
     }
     # A project's own set(CMAKE_BUILD_TYPE ...) beats the cache, so under Debug no type may optimise.
     for name, level in _OPTIMISED_LEVELS.items():

@@ -1,0 +1,43 @@
+"""The calls in a compile_commands.json."""
+
+import json
+import os
+from pathlib import Path
+
+from gpudoctor.model.errors import UsageError
+from gpudoctor.project.shell import Shell
+from gpudoctor.project.tools import BuildTools
+from gpudoctor.system.files import read_text
+
+SIZE_LIMIT = 2**28
+
+
+def read_database(file: Path, tools: BuildTools) -> None:
+    """Note its calls. One that is damaged raises UsageError."""
+    try:
+        entries = json.loads(read_text(file, SIZE_LIMIT))
+    except RecursionError:
+        raise UsageError(f"{file} is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{file} is not valid JSON: {error}") from error
+    if not isinstance(entries, list):
+        raise UsageError(f"{file} is no compilation database: it must be a list of calls")
+    shell = Shell(tools.environ, tools.workspace, expands=False)
+    for number, entry in enumerate(entries, 1):
+        if not isinstance(entry, dict) or not _is_text(entry.get("directory")):
+            raise UsageError(f"{file}: entry {number} lacks its 'directory'")
+        directory = os.path.normpath(file.parent / entry["directory"])
+        arguments, command = entry.get("arguments"), entry.get("command")
+        if isinstance(arguments, list) and arguments and all(map(_is_text, arguments)):
+            tools.steps.add(arguments, directory)
+        elif isinstance(command, str) and _is_text(command) and command.strip():
+            for words, where in shell.commands(command, directory):
+                tools.steps.add(words, where)
+        else:
+            raise UsageError(f"{file}: entry {number} has neither a 'command' nor a list of 'arguments'")
+    # It lists only the compiles.
+    tools.steps.may_make_more = True
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value

@@ -1,0 +1,100 @@
+"""The calls of a configured build folder, for its default target. Nothing is written there."""
+
+import os
+import re
+from pathlib import Path
+
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.text import cmake_quote, first_errors
+from gpudoctor.project.make import recipe_lines
+from gpudoctor.project.shell import Shell
+from gpudoctor.project.steps import is_compiler
+from gpudoctor.project.tools import BuildTools
+from gpudoctor.system.files import read_if_present
+from gpudoctor.watch.folders import cmake_cache
+
+# CMake's old FindCUDA hides each nvcc call in a script. With this in place of the real command, it only shows them.
+_SHOWING_COMMANDS = """
+function(execute_process)
+  file(APPEND {log} "${{ARGN}}\\n")
+  set(CUDA_result 0 PARENT_SCOPE)
+endfunction()
+include({script})
+"""
+
+
+def has_build_files(folder: Path) -> bool:
+    """CMake writes them even if a target is missing, so that more can be learnt than that one fault."""
+    return (folder / "build.ninja").is_file() or (folder / "CMakeFiles" / "Makefile2").is_file()
+
+
+def read_build_folder(folder: Path, tools: BuildTools) -> None:
+    """Note its steps. One that is damaged raises UsageError."""
+    if not has_build_files(folder):
+        raise UsageError(f"{folder} has no build files: configuring it did not finish; name the project's folder")
+    has_ninja = (folder / "build.ninja").is_file()
+    program = cmake_cache(folder).get("CMAKE_MAKE_PROGRAM", "")
+    if not (tool := program if os.path.isfile(program) else tools.find("ninja" if has_ninja else "make")):
+        return
+    shell = Shell(tools.environ, tools.workspace)
+    for line, directory in (_ninja_lines if has_ninja else _cmake_makefile_lines)(tool, folder, tools):
+        for words, where in shell.commands(line, directory):
+            if "-P" in words[:-1] and "_generated_" in words[-1] and os.path.isfile(words[-1]):
+                _read_find_cuda_script(words, where, tools)
+            else:
+                tools.steps.add(words, where)
+
+
+def _ninja_lines(ninja: str, folder: Path, tools: BuildTools) -> list[tuple[str, str]]:
+    result, commands = tools.listing([ninja, "-t", "commands"], folder)
+    if not result.ok:
+        if tools.steps.failures:
+            return []
+        raise UsageError(f"{folder / 'build.ninja'} is damaged: {' '.join(first_errors(result.output, 1))}")
+    targets = (line.rpartition(": ") for line in tools.listing([ninja, "-t", "targets", "all"], folder)[1].splitlines())
+    tools.steps.note_made(name for name, _, rule in targets if rule != "phony" or "." in name)
+    return [(line, str(folder)) for line in commands.splitlines()]
+
+
+def _cmake_makefile_lines(make: str, folder: Path, tools: BuildTools) -> list[tuple[str, str]]:
+    """A dry run of the whole would stop at the first library that it has only pretended to make."""
+    lines: list[tuple[str, str]] = []
+    for target in _default_targets(folder):
+        rules = f"{target}/build.make"
+        if not (folder / target / "flags.make").is_file():
+            # A custom target may start another make, which even a dry run would run.
+            tools.steps.note_made(re.findall(r"(?m)^([^\s#:]+):", read_if_present(folder / rules)))
+            tools.steps.may_make_more = True
+            if "$(MAKE)" in read_if_present(folder / rules):
+                tools.steps.gaps.append(f"{Path(target).stem} is a project of its own")
+                continue
+        command = [make, "-n", "-k", "-B", "--trace", "-f", rules, f"{target}/depend", f"{target}/build"]
+        lines += recipe_lines(tools.listing(command, folder)[1], str(folder), tools)
+        for name in ("dlink.txt", "link.txt"):
+            own_folder = str((folder / target).parent.parent)
+            lines += [(line, own_folder) for line in read_if_present(folder / target / name).splitlines()]
+    return lines
+
+
+def _default_targets(folder: Path) -> list[str]:
+    needs: dict[str, list[str]] = {}
+    for target, needed in re.findall(
+        r"(?m)^(all|\S+/all): (\S+/all)$", read_if_present(folder / "CMakeFiles/Makefile2")
+    ):
+        needs.setdefault(target, []).append(needed)
+    reached = ["all"]
+    for target in reached:
+        reached += [needed for needed in needs.get(target, ()) if needed not in reached]
+    return [target.removesuffix("/all") for target in reached if target.endswith(".dir/all")]
+
+
+def _read_find_cuda_script(words: list[str], directory: str, tools: BuildTools) -> None:
+    place = tools.workspace.new_folder()
+    log, wrapper = place / "commands", place / "wrapper.cmake"
+    wrapper.write_text(_SHOWING_COMMANDS.format(log=cmake_quote(str(log)), script=cmake_quote(words[-1])))
+    tools.run([*words[:-1], str(wrapper)], place)
+    for line in read_if_present(log).splitlines():
+        # Between COMMAND and RESULT_VARIABLE CUDA_result.
+        command = [word for word in line.split(";")[1:-2] if word]
+        if command and is_compiler(command[0]):
+            tools.steps.add(command, directory)

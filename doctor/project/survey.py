@@ -1,0 +1,151 @@
+"""Trying what a build's calls need, and gathering it as facts."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+from gpudoctor.checks import changes
+from gpudoctor.model.facts import Coverage, Facts, ProjectBuild, Sample
+from gpudoctor.model.project import FailedStep, Need
+from gpudoctor.project.headers import Reach, reach_of
+from gpudoctor.project.learn import Learnt
+from gpudoctor.project.links import missing_libraries
+from gpudoctor.project.locate import Located
+from gpudoctor.project.proofs import TooSlowError, compile_unit
+from gpudoctor.project.sources import Proof, Sources
+from gpudoctor.project.steps import Call
+from gpudoctor.project.units import Compilers, units_of
+from gpudoctor.system.process import cores
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain import gencode
+from gpudoctor.toolchain.archs import merge
+from gpudoctor.toolchain.targets import built_by, with_file
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_THREADS = 16
+# One compile can take gigabytes.
+_MOST_COMPILES_AT_ONCE = 4
+_MOST_FAILURES = 40
+
+
+class Survey:
+    """Preprocesses every source as it is made. The methods then do the rest."""
+
+    def __init__(self, learnt: Learnt, calls: Sequence[Call], facts: Facts, workspace: Workspace) -> None:
+        self._learnt, self._steps, self._facts, self._workspace = learnt, learnt.steps, facts, workspace
+        self._compilers = Compilers(learnt.environ, workspace)
+        self._gaps, self._needs = list(self._steps.gaps), list(self._steps.needs)
+        self._calls = list(self._runnable(calls))
+        self._units = units_of(self._calls)
+        self._compiled = 0
+        present = [unit for unit in self._units if os.path.isfile(unit.source)]
+        self._gaps += [f"{unit.source} does not exist yet" for unit in self._units if not os.path.isfile(unit.source)]
+        reaches = self._each("Finding headers", lambda unit: reach_of(unit, self._compilers, workspace), present)
+        self._gaps += [f"{reach.unit.source} took too long to preprocess" for reach in reaches if reach.timed_out]
+        self.reaches = [reach for reach in reaches if not reach.timed_out]
+
+    def any_compiles(self, reaches: Sequence[Reach]) -> bool:
+        """Whether the smallest of these units that lacks nothing is seen to compile."""
+        whole = [reach for reach in reaches if not (reach.missing or reach.errors or reach.plumbing.refusal)]
+        smallest = sorted(whole, key=lambda reach: os.path.getsize(reach.unit.source))[:1]
+        gaps = len(self._gaps)
+        return bool(smallest) and not self._compile(Proof(smallest[0], True)) and len(self._gaps) == gaps
+
+    def summary(self, located: Located) -> ProjectBuild:
+        """Resolve the links, compile the suspects, and give all that was seen."""
+        facts, words = self._facts, self._learnt.in_users_words
+        installed = (facts.toolkit.root, facts.toolkit.include, *facts.host.include_path, facts.python.torch_folder)
+        sources = Sources([folder for folder in installed if not located.folder.is_relative_to(folder or "/none")])
+        links = [known for known in self._calls if known.call.stage == "link"]
+        self._workspace.progress("Resolving libraries")
+        needs = [*self._needs, *self._missing_headers(sources)]
+        needs += missing_libraries(links, self._steps.made, self._compilers, self._workspace)
+        built = {unit: built_by(unit.call, facts) for unit in self._units if unit.is_cuda}
+        oldest = {unit.source: archs[0].number for unit, archs in built.items() if archs}
+        whole = [reach for reach in self.reaches if reach.files and not (reach.errors and not reach.missing)]
+        proofs = sources.proofs(whole, changes.versions_in(facts), oldest)
+        failures = [*self._steps.failures, *self._refusals()]
+        failures += filter(None, self._each("Compiling suspects", self._compile, proofs, _MOST_COMPILES_AT_ONCE))
+        coverage = [Coverage(capability) for capability in dict.fromkeys(gpu.capability for gpu in facts.gpus)]
+        for unit, archs in built.items():
+            if archs and not unit.is_module:
+                coverage = [with_file(each, words(unit.source), archs, facts) for each in coverage]
+        first_needs = {(need.kind, need.name): need for need in reversed(needs)}
+        return ProjectBuild(
+            path=str(located.folder),
+            system=located.system,
+            sources=len({unit.source for unit in self._units}),
+            cuda_sources=len({unit.source for unit in built}),
+            links=len(links),
+            compiled=self._compiled,
+            gaps=_sample(map(words, dict.fromkeys(self._gaps))),
+            needs=tuple(
+                replace(need, place=words(need.place)) for need in needs if first_needs[need.kind, need.name] is need
+            ),
+            failures=tuple(replace(f, file=words(f.file), output=words(f.output)) for f in failures[:_MOST_FAILURES]),
+            archs=tuple(arch.cmake for arch in merge(arch for archs in built.values() for arch in archs or ())),
+            native=_sample(words(unit.source) for unit in built if gencode.keyword_of(unit.call) == "native"),
+            coverage=tuple(coverage),
+        )
+
+    def _runnable(self, calls: Sequence[Call]) -> Iterator[Call]:
+        found: dict[tuple[str, str], str | None] = {}
+        for directory, call in calls:
+            key = (call.program, directory if "/" in call.program else "")
+            if key not in found:
+                found[key] = self._compilers.find(call.program, directory)
+                if not found[key]:
+                    place = next(iter(call.sources), call.last("-o") or "the build")
+                    self._needs.append(Need("program", call.program, os.path.normpath(os.path.join(directory, place))))
+            # With the nvcc that gpudoctor found in its place, the other faults show too.
+            if program := found[key] or (
+                self._facts.toolkit.path if call.family == "nvcc" and self._facts.toolkit.state == "ok" else None
+            ):
+                yield Call(directory, replace(call, program=program))
+
+    def _missing_headers(self, sources: Sources) -> Iterator[Need]:
+        stems = {name.rpartition(".")[0] for name in self._steps.made if name.endswith((".cc", ".cpp", ".c"))}
+        first = {name: reach for reach in reversed(self.reaches) for name in reversed(reach.missing)}
+        for name, reach in reversed(first.items()):
+            base = os.path.basename(name)
+            if base not in self._steps.made:
+                # protoc and bison write a header beside the source that the build knows of.
+                certain = not (self._steps.may_make_more or base.rpartition(".")[0] in stems)
+                yield Need("header", name, sources.place_of_include(name, reach), certain)
+
+    def _refusals(self) -> Iterator[FailedStep]:
+        said = {reach.plumbing.refusal: reach for reach in reversed(self.reaches) if reach.plumbing.refusal}
+        yield from (FailedStep("flags", reach.unit.source, text) for text, reach in said.items())
+        # With a header missing, an #error may only follow from that.
+        said = {r.errors: r for r in reversed(self.reaches) if r.errors and not (r.missing or r.plumbing.refusal)}
+        first_few = itertools.islice(reversed(said.items()), _MOST_FAILURES // 4)
+        yield from (FailedStep("preprocess", reach.unit.source, text[:20_000]) for text, reach in first_few)
+
+    def _compile(self, proof: Proof) -> FailedStep | None:
+        self._compiled += 1
+        try:
+            return compile_unit(proof.reach, self._compilers, self._workspace, on_oldest_arch=proof.on_oldest_arch)
+        except TooSlowError as error:
+            self._gaps.append(str(error))
+            return None
+
+    def _each(self, doing: str, work: Callable[[T], R], items: Sequence[T], threads: int = _MOST_THREADS) -> list[R]:
+        results: list[R] = []
+        pool = ThreadPoolExecutor(min(cores(), threads))
+        try:
+            self._workspace.progress(f"{doing}: 0 of {len(items)}")
+            for result in pool.map(work, items):
+                results.append(result)
+                self._workspace.progress(f"{doing}: {len(results)} of {len(items)}")
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return results
+
+
+def _sample(items: Iterable[str]) -> Sample:
+    listed = list(items)
+    return Sample(len(listed), tuple(listed[:3]))

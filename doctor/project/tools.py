@@ -1,0 +1,59 @@
+"""Running a project's build tools, in the environment that its build will have."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpudoctor.model.errors import UsageError
+from gpudoctor.model.project import FailedStep, Need
+from gpudoctor.project.steps import Steps
+from gpudoctor.system.process import Result
+from gpudoctor.system.workspace import Workspace
+
+# Configuring is many tool calls in one.
+_CONFIGURE_TIMEOUTS = 5
+_OUTPUT_KEPT = 40_000
+
+
+@dataclass(frozen=True, slots=True)
+class BuildTools:
+    """Runs them, and notes in `steps` what goes wrong."""
+
+    environ: Mapping[str, str]
+    workspace: Workspace
+    steps: Steps
+
+    def find(self, program: str) -> str | None:
+        """Its path. If there is none, that is noted as a need."""
+        path = shutil.which(program, path=self.environ["PATH"])
+        if not path:
+            self.steps.needs.append(Need("program", program, "the build"))
+        return path
+
+    def run(self, command: Sequence[str], folder: Path, **variables: str) -> Result:
+        """Run it to its end. One that takes too long raises UsageError, since nothing is known then."""
+        limit = self.workspace.timeout * _CONFIGURE_TIMEOUTS
+        result = self.workspace.processes.run(command, limit, {**self.environ, **variables}, str(folder))
+        if result.ended in ("timeout", "flooded"):
+            name = os.path.basename(command[0])
+            raise UsageError(f"{name} {result.ending}; --timeout allows it {_CONFIGURE_TIMEOUTS} times its value")
+        return result
+
+    def listing(self, command: Sequence[str], folder: Path) -> tuple[Result, str]:
+        """Like `run`, with all of the standard output, which can be far longer than a result holds."""
+        file = self.workspace.new_folder() / "listing"
+        result = self.run(["/bin/sh", "-c", 'exec "$@" > "$0"', str(file), *command], folder)
+        return result, os.fsdecode(file.read_bytes())
+
+    def configure(self, command: Sequence[str], folder: Path, **variables: str) -> bool:
+        """Run it, and note its output if it fails."""
+        result = self.run(command, folder, **variables)
+        if not result.ok:
+            self.failed(os.path.basename(command[0]), result.output or f"it {result.ending}")
+        return result.ok
+
+    def failed(self, tool: str, output: str) -> None:
+        """Note that configuring failed. The cause is at the end."""
+        self.steps.failures.append(FailedStep("configure", tool, output[-_OUTPUT_KEPT:]))

@@ -1,0 +1,115 @@
+"""From a name that a tool did not find to the fault behind it, by the catalogue and this machine's facts."""
+
+import re
+from collections.abc import Iterator
+
+from gpudoctor.checks import catalogue, changes
+from gpudoctor.checks.catalogue import CudaLibrary
+from gpudoctor.checks.changes import Change
+from gpudoctor.logs.shapes import Diagnostic, Kind
+from gpudoctor.model.facts import Facts
+from gpudoctor.model.rule import RuleMatch
+from gpudoctor.model.text import shorten
+from gpudoctor.toolchain.call import family_of
+from gpudoctor.toolchain.versions import release, within
+
+Fault = tuple[str, RuleMatch]
+NOT_CUDAS = "dependency-missing"
+_NO_SUCH_NAME = (
+    r"(?i)undefined|undeclared|not declared|no member|not a member|not a template|not name a (type|template)"
+)
+_WRONG_ARGUMENTS = r"(?i)argument|conver|overload|no matching|undefined|not declared"
+
+
+def fault_of_name(kind: Kind, name: str, evidence: str, facts: Facts | None) -> Fault | None:
+    """None for a name that says nothing, such as the project's own symbol. A log from elsewhere has no facts."""
+    versions = changes.versions_in(facts) if facts else {}
+    stem = name.removeprefix("CUDA::")
+    if kind == "header" and (change := changes.change_of(name, versions, "header")):
+        return _outdated(f"<{name}>", change, evidence)
+    if kind in ("library", "cmake-target") and (change := changes.change_of(stem, versions, "library")):
+        return _outdated(name, change, evidence)
+    first = catalogue.FIRST_RELEASE.get(name, "") if kind == "header" else ""
+    if facts and (0, 0) < release(facts.toolkit.version) < release(first):
+        return _fault("toolkit-too-old-for-project", f"{evidence}; it came with CUDA {first}", needed_cuda=first)
+    if kind == "program":
+        missing = {"nvcc": "nvcc-missing", "gcc": "host-compiler-missing", "clang": "host-compiler-missing"}
+        return _fault(missing.get(family_of(name) or "", NOT_CUDAS), evidence, missing=name)
+    if kind == "cmake-target" and facts and name != stem and within(facts.component("cmake").version, "<3.17"):
+        return _fault("cmake-too-old", f"{evidence}; CUDA:: targets came with CMake 3.17")
+    if library := _library_of(kind, name):
+        return _of_library(kind, name, library, evidence, facts)
+    is_the_toolkit = kind == "package" and name.lower() in ("cuda", "cudatoolkit")
+    return None if kind in ("symbol", "cmake-target") or is_the_toolkit else _fault(NOT_CUDAS, evidence, missing=name)
+
+
+def fault_of_diagnostic(error: Diagnostic, facts: Facts | None) -> Fault | None:
+    """A compile error that a removed or changed name, or too old an architecture, accounts for."""
+    versions = changes.versions_in(facts) if facts else {}
+    place = f"{error.file}:{error.line}"
+    for name, in_message in _names_in(error):
+        change = changes.change_of(name, versions)
+        if change is None or change.owner not in error.message:
+            continue
+        if change.kind == "signature" and re.search(_WRONG_ARGUMENTS, error.message):
+            return _outdated(name, change, f"{place}: {shorten(error.message, 120)}")
+        if in_message and re.search(_NO_SUCH_NAME, error.message):
+            return _outdated(name, change, place)
+    for name, in_message in _names_in(error):
+        first = changes.FIRST_ARCH.get(name)
+        if first and in_message and (name != "atomicAdd" or "double" in error.excerpt + error.message):
+            rule = "arch-too-old-for-half" if first == 53 else "arch-too-old-for-feature"
+            return _fault(rule, f"{place}: {name} needs sm_{first}", sm=str(first))
+    return None
+
+
+def _names_in(error: Diagnostic) -> Iterator[tuple[str, bool]]:
+    # `namespace "cub" has no member "Sum"`, and `'Sum' is not a member of 'cub'`.
+    words = re.findall(r"[A-Za-z_]\w*", error.message)
+    qualified = [f"{space}::{word}" for space in ("cub", "thrust") if space in words for word in words]
+    quoted = re.findall(r"""["'‘]([\w:]+)""", error.message)
+    yield from ((name, True) for name in (*quoted, *words[:1], *qualified))
+    yield from ((name, False) for name in re.findall(r"[A-Za-z_]\w*", error.excerpt))
+
+
+def _library_of(kind: Kind, name: str) -> CudaLibrary | None:
+    if kind == "header":
+        return catalogue.with_header(name)
+    if kind == "symbol":
+        return catalogue.with_symbol(name)
+    if kind == "library":
+        return catalogue.with_link_name(name) or catalogue.with_cmake_name(name)
+    is_the_toolkit = name.lower() == "cuda"
+    return None if kind == "module" or is_the_toolkit else catalogue.with_cmake_name(name.rpartition("::")[2])
+
+
+def _of_library(kind: Kind, name: str, entry: CudaLibrary, evidence: str, facts: Facts | None) -> Fault | None:
+    if kind == "symbol":
+        return _fault("cuda-library-unlinked", evidence, library=entry.title, link=entry.links[0])
+    known = facts.libraries if facts else None
+    library = (known or {}).get(entry.id)
+    # Every toolkit has these, so where nothing is known the likelier cause is the search path.
+    if known is None and entry.id in ("cudart", "cccl"):
+        return _fault("cuda-headers-unsearched" if kind == "header" else "toolkit-lib-unsearched", evidence)
+    if library and (library.on_path or library.links):
+        if kind == "header":
+            return _fault("cuda-headers-unsearched", evidence, folder=library.include)
+        if kind == "library" and (name in library.linkable or not library.file):
+            return _fault("toolkit-lib-unsearched", evidence, lib=library.file.rpartition("/")[0])
+        # The project's own search has failed, which its output explains better.
+        if kind != "library" and entry.links[:1] == library.linkable[:1]:
+            return None
+    return "cuda-library-missing", RuleMatch((evidence,), "error", libraries=(entry.id,))
+
+
+def _outdated(name: str, change: Change, place: str) -> Fault:
+    if change.header:
+        happened = f"{change.of}'s headers no longer bring {name} with them"
+    else:
+        happened = f"{change.of} {change.since} {'changed' if change.kind == 'signature' else 'removed'} {name}"
+    evidence = f"{place}: {happened}; use {change.instead}"
+    return _fault("source-predates-toolkit", evidence, product=change.of, changed_in=change.since)
+
+
+def _fault(rule: str, evidence: str, **values: str) -> Fault:
+    return rule, RuleMatch((evidence,), "error", values=values)
