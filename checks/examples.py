@@ -66,11 +66,11 @@ def project(**seen: Any) -> Example:
     return machine(project=replace(_PROJECT, **seen))
 
 
-def needing(kind: NeedKind, name: str, assumed: str = "", **changes: Any) -> Example:
+def needing(kind: NeedKind, name: str, **changes: Any) -> Example:
     """A machine on which a project will not find this."""
-    return machine(assumed, project=replace(_PROJECT, needs=(Need(kind, name, "k.cu:1"),)), **changes)
+    return machine(project=replace(_PROJECT, needs=(Need(kind, name, "k.cu:1"),)), **changes)
 
 
-def failing_step(step: Step, output: str, assumed: str = "", *, with_stand_ins: bool = False) -> Example:
+def failing_step(step: Step, output: str, *, with_stand_ins: bool = False, **changes: Any) -> Example:
     """A machine on which a tool says this of a project."""
-    return machine(assumed, project=replace(_PROJECT, failures=(FailedStep(step, "k.cu", output, with_stand_ins),)))
+    return machine(project=replace(_PROJECT, failures=(FailedStep(step, "k.cu", output, with_stand_ins),)), **changes)

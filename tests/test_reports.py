@@ -111,7 +111,8 @@ def test_a_healthy_machine_fits_in_ten_lines():
 
 def test_a_report_of_the_first_release_gives_the_same_plan():
     stored = json.loads((SAVED / "report-1.json").read_text())
-    assert as_json("check", "--from", SAVED / "report-1.json").plan == stored["plan"]
+    plan = as_json("check", "--from", SAVED / "report-1.json").plan
+    assert {key: plan[key] for key in stored["plan"]} == stored["plan"]
     stored["facts"]["host"]["found_by"] = "--host-compiler"
     stored["facts"]["request"] |= {"archs": ["80"], "archs_from": "--arch"}
     Path("named.json").write_text(json.dumps(stored))

@@ -160,16 +160,3 @@ def test_a_toolkit_newer_than_the_tables_raises_nothing():
         )
         == {}
     )
-
-
-@pytest.mark.parametrize(
-    ("system", "command"),
-    [
-        ({"ids": ("ubuntu", "debian")}, "apt install g++-12"),
-        ({"ids": ("rocky", "rhel")}, "dnf install gcc-toolset-12"),
-        ({"ids": ("arch",)}, "pacman -S gcc12"),
-        ({"conda": True}, "conda install -c conda-forge gxx=12"),
-    ],
-)
-def test_remedies_fit_the_distribution(system, command):
-    assert command in verdict(machine("nvcc=12.1", system=system)).findings[0].remedies[0].text

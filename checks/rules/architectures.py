@@ -13,15 +13,15 @@ from gpudoctor.toolchain.targets import requested, targets
 
 def _arch_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     toolkit = facts.toolkit
-    lacking = [arch for arch in requested(facts) if toolkit.archs and arch.name not in toolkit.archs]
-    for arch in lacking:
-        span = tables.toolkits_with(arch.name)
-        yield seen(
-            f"{facts.request.archs_from} asks for sm_{arch.name}, "
-            + (f"which is in CUDA {span}" if span else "which no known toolkit has"),
-            f"nvcc {toolkit.version} has {' '.join(name for name in toolkit.archs if name.isdigit())}",
-            sm=", sm_".join(arch.name for arch in lacking),
-        )
+    lacking = [arch.name for arch in requested(facts) if toolkit.archs and arch.name not in toolkit.archs]
+    evidence = []
+    for name in lacking:
+        span = tables.toolkits_with(name)
+        where = f"which is in CUDA {span}" if span else "which no known toolkit has"
+        evidence.append(f"{facts.request.archs_from} asks for sm_{name}, {where}")
+    if lacking:
+        own = " ".join(name for name in toolkit.archs if name.isdigit())
+        yield seen(*evidence, f"nvcc {toolkit.version} has {own}", sm=", sm_".join(lacking))
 
 
 ARCH_UNSUPPORTED = Rule(
@@ -42,7 +42,7 @@ ARCH_UNSUPPORTED = Rule(
         "Unknown CUDA Architecture Name",
     ),
     remedy=(
-        RemedyTemplate("take it[[ ({sm})]] out of --arch, CUDAARCHS, TORCH_CUDA_ARCH_LIST or the project's list"),
+        RemedyTemplate("take it[[ (sm_{sm})]] out of --arch, CUDAARCHS, TORCH_CUDA_ARCH_LIST or the project's list"),
         RemedyTemplate(
             "use a toolkit that has it (and a torch, which keeps its own list); for a newer GPU, an older "
             "architecture with PTX also works"
@@ -175,8 +175,8 @@ NO_KERNEL_IMAGE = Rule(
     log_hint=("invalid device function",),
     remedy=(
         RemedyTemplate(
-            "add the GPU's architecture[[ (--arch {sm})]], with a toolkit that has it; for a prebuilt wheel, "
-            "install one built for it"
+            "add the GPU's architecture[[ (--arch {sm})]], with a toolkit that has it; if a prebuilt torch lacks it, "
+            "`gpudoctor check --python PYTHON` names the index and the version that have it"
         ),
         RemedyTemplate("if the build is for another machine, say so: --assume gpu=X.Y, or --ignore no-kernel-image"),
     ),

@@ -48,6 +48,10 @@ HOST_COMPILER_MISSING = Rule(
     other_compiler=True,
     remedy=(
         RemedyTemplate(
+            "the build names {missing} itself: change that, or let `gpudoctor run --host-compiler g++` replace "
+            "nvcc's -ccbin"
+        ),
+        RemedyTemplate(
             "name one with --host-compiler, or install one",
             apt="apt install g++",
             dnf="dnf install gcc-c++",

@@ -118,3 +118,21 @@ DEPENDENCY_MISSING = Rule(
     fires_on=(needing("header", "glm/glm.hpp"), needing("library", "boost_system"), needing("program", "meson")),
     silent_on=(needing("header", "cudnn.h"), needing("program", "/usr/local/cuda/bin/nvcc")),
 )
+
+LIBRARY_NEEDS_NEWER_SYSTEM = Rule(
+    id="library-needs-newer-system",
+    severity="error",
+    subject="project",
+    title="A library was built for a newer libstdc++ or glibc than the link has",
+    cause="conda's libraries, and those of a later distribution, use symbols that this compiler's own runtime lacks.",
+    log=tuple(f".so .. : undefined reference to ... @{runtime}_" for runtime in ("GLIBC", "GLIBCXX", "CXXABI")),
+    remedy=(
+        RemedyTemplate(
+            "link with the compiler of the place that the library came from, such as conda's gxx; or install a "
+            "copy that was built for this system, as NVIDIA's packages and wheels are"
+        ),
+    ),
+    sources=("https://gcc.gnu.org/onlinedocs/libstdc++/manual/abi.html",),
+    fires_on=(log("/usr/bin/ld: /opt/lib/libnccl.so: undefined reference to `__cxa_call_terminate@CXXABI_1.3.15'"),),
+    silent_on=(log("/usr/bin/ld: /opt/lib/libtiff.so: undefined reference to `deflate@ZLIB_1.2.9'"),),
+)

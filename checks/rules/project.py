@@ -18,7 +18,7 @@ SOURCE_PREDATES_TOOLKIT = Rule(
     cause="Each major release drops what the one before had deprecated.",
     remedy=(
         RemedyTemplate("change those lines, or take a newer version of the project"),
-        RemedyTemplate("build with a {product} older than {changed_in}"),
+        RemedyTemplate("build with a release of {product} before {changed_in}"),
     ),
     sources=("https://github.com/AmusementClub/vs-dfttest2/issues/10",),
     fires_on=(
@@ -29,7 +29,7 @@ SOURCE_PREDATES_TOOLKIT = Rule(
     ),
     silent_on=(
         failing_step("compile", 'k.cu(1): error: class "Board" has no member "clockRate"'),
-        failing_step("compile", _NO_MEMBER, assumed="nvcc=12.9"),
+        failing_step("compile", _NO_MEMBER, toolkit={"version": "12.9.86"}),
         log(_UNDEFINED),
     ),
 )
@@ -48,10 +48,10 @@ TOOLKIT_TOO_OLD_FOR_PROJECT = Rule(
     remedy=(RemedyTemplate("install a newer toolkit[[ (CUDA {needed_cuda} or later)]], and name it with --nvcc"),),
     sources=("https://github.com/genmoai/mochi/issues/10",),
     fires_on=(
-        needing("header", "cuda_fp8.h", assumed="nvcc=11.7"),
+        needing("header", "cuda_fp8.h", toolkit={"version": "11.7.99"}),
         log('Could NOT find CUDAToolkit: Found unsuitable version "11.5.119", but required is at least "12.0"'),
     ),
-    silent_on=(needing("header", "cuda_fp8.h", assumed="nvcc=11.8"),),
+    silent_on=(needing("header", "cuda_fp8.h", toolkit={"version": "11.8.89"}),),
 )
 
 SOURCE_DOES_NOT_COMPILE = Rule(

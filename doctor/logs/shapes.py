@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple
 
 from gpudoctor.model.text import printable, shorten
 
-Kind = Literal["header", "library", "program", "package", "module", "cmake-target", "symbol"]
+# A mention is a word of a project's own error message, which means something only if the catalogue has it.
+Kind = Literal["header", "library", "program", "package", "module", "cmake-target", "symbol", "mention"]
 
 _Q = "['\"`‘’]"
+_OWN_ERROR = r"(?:CMake Error at [^\n]*\(message\):\s|: \*\*\* |ERROR: Problem encountered: |RuntimeError: )"
 _SHAPES: tuple[tuple[Kind, str], ...] = (
     ("header", r"fatal error: ([\w./+-]+): No such file"),
     ("header", rf"fatal error: {_Q}([\w./+-]+){_Q} file not found"),
@@ -32,6 +34,11 @@ _SHAPES: tuple[tuple[Kind, str], ...] = (
     ("program", rf"ERROR: Program {_Q}([\w.+-]+){_Q} not found"),
     ("module", rf"ModuleNotFoundError: No module named {_Q}(\w+)"),
     ("symbol", rf"undefined reference to {_Q}(\w+)"),
+    (
+        "mention",
+        rf"(?i){_OWN_ERROR}\s*(?:could not|couldn't|cannot|unable to|failed to) (?:find|locate) (?:the )?(\w+)",
+    ),
+    ("mention", rf"(?i){_OWN_ERROR}\s*(\w+)(?: library| headers?)? (?:was |is |could )?not (?:be )?found"),
 )
 # Squeezed text, one of which stands in any log that has a shape worth looking up.
 SHAPE_LITERALS = (
@@ -42,6 +49,7 @@ SHAPE_LITERALS = (
 # gcc and clang write file:line:column, and nvcc's front end file(line).
 _DIAGNOSTIC = r"(?m)^(?P<file>[^\s:(][^\n:(]*)(?:\((?P<edg>[0-9]+)\)|:(?P<gcc>[0-9]+)(?::[0-9]+)?): (?:\w+ )?error\b"
 _MOST_FOLLOWING_LINES = 2
+_MOST_BEFORE = 150
 
 
 class MissingName(NamedTuple):
@@ -69,7 +77,7 @@ def missing_names(output: str) -> Iterator[MissingName]:
     for kind, pattern in _SHAPES:
         for match in re.finditer(pattern, output):
             if found.setdefault((kind, match[1]), match.start()) == match.start():
-                start = output.rfind("\n", 0, match.start()) + 1
+                start = max(output.rfind("\n", 0, match.start()) + 1, match.start() - _MOST_BEFORE)
                 text = output[start : match.end()] + output[match.end() : match.end() + 200].partition("\n")[0]
                 lines[kind, match[1]] = shorten(" ".join(printable(text).split()))
     return (MissingName(*key, lines[key]) for key in sorted(found, key=found.__getitem__))

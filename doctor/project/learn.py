@@ -28,6 +28,12 @@ _OWN_VARIABLES = {
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
 }
+# export(PACKAGE) would note the scratch folder in ~/.cmake. Which variable stops it depends on a policy.
+_NOTHING_IN_HOME = (
+    "--no-warn-unused-cli",
+    "-DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON",
+    "-DCMAKE_EXPORT_PACKAGE_REGISTRY=OFF",
+)
 
 
 class Learnt(NamedTuple):
@@ -68,7 +74,8 @@ def learn(
         )
     else:
         source, own = scikit_build_arguments(file, facts, tools) if located.is_python else (copy.folder, [])
-        _configure("cmake", [*own, *arguments, "-S", str(source), "-B", str(build_folder)], source, build_folder, tools)
+        places = ["-S", str(source), "-B", str(build_folder)]
+        _configure("cmake", [*_NOTHING_IN_HOME, *own, *arguments, *places], source, build_folder, tools)
     if located.is_python:
         _refuse_without_build_requirements(located, tools.steps, facts)
 

@@ -1,11 +1,12 @@
-"""The libraries that a link will not find, as its own linker resolves them."""
+"""What a link will lack, as its own linker resolves it."""
 
 import os
 import re
 from collections.abc import Container, Iterator, Sequence
 
+from gpudoctor.checks.catalogue import with_link_name
 from gpudoctor.logs.shapes import missing_names
-from gpudoctor.model.project import Need
+from gpudoctor.model.project import FailedStep, Need
 from gpudoctor.project.steps import Call
 from gpudoctor.project.units import Compilers, bare
 from gpudoctor.system.workspace import Workspace
@@ -15,43 +16,59 @@ from gpudoctor.toolchain.call import CompilerCall
 # These decide which libraries are looked for, and where.
 _SEARCHING = ("-l", "-L", "-B", "--sysroot", "-static", "-m32", "-fuse-ld", "-fopenmp", "-stdlib", "-target")
 _LIBRARY_FILE = r"lib([\w+.-]+?)\.(?:a|so[.0-9]*)"
+_NEEDS_NEWER_SYSTEM = r"(?m)^.*?([^/\s]+\.so[.0-9]*): undefined reference to .*@(?:GLIBC|GLIBCXX|CXXABI)_[0-9].*"
+# These may lead the linker to a newer libstdc++, or make it overlook what a library lacks.
+_LENIENT = r"-shared|-rpath|allow-shlib-undefined|unresolved-symbols|libstdc\+\+"
 
 
-def missing_libraries(
-    links: Sequence[Call], made: Container[str], compilers: Compilers, workspace: Workspace
-) -> Iterator[Need]:
-    """Each link is tried with no objects, once for each set of libraries."""
-    tried = set()
-    for link in links:
+class Links:
+    """Tries each link with no objects, once for each set of libraries."""
+
+    def __init__(self, made: Container[str], compilers: Compilers, workspace: Workspace) -> None:
+        self._made, self._compilers, self._workspace = made, compilers, workspace
+        self._tried: set[tuple[str, str, tuple[str, ...]]] = set()
+
+    def faults(self, link: Call, is_used: Container[str]) -> Iterator[Need | FailedStep]:
+        """`is_used` holds the ids of the CUDA libraries whose headers the project includes."""
         place = f"the link of {os.path.basename(link.call.last('-o') or 'a.out')}"
         for name in link.call.inputs:
             library = re.fullmatch(_LIBRARY_FILE, os.path.basename(name))
-            if library and library[0] not in made and not os.path.exists(link.absolute(name)):
+            if library and library[0] not in self._made and not os.path.exists(link.absolute(name)):
                 yield Need("library", library[1], f"{place} ({name})")
+        output = self._try(link)
+        for missing in missing_names(output):
+            # CMake has already said which variable it could not fill.
+            if missing.kind == "library" and not missing.name.endswith("-NOTFOUND"):
+                yield Need("library", missing.name, place)
+        if re.search(_LENIENT, " ".join(link.call.flags)):
+            return
+        for line in re.finditer(_NEEDS_NEWER_SYSTEM, output):
+            # The real link drops a library that the program does not call.
+            if (entry := with_link_name(line[1])) and entry.id in is_used:
+                yield FailedStep("link", place, line[0])
+                return
+
+    def _try(self, link: Call) -> str:
         if link.call.has("-dlink", "-lib"):
-            continue
-        for host in compilers.plumbing(bare(link.call).without("-x"), link.directory, ".o").commands[-1:]:
-            words = tuple(word for option in host.own_options() for word in _searching(option, made))
-            if (key := (host.program, link.directory, words)) not in tried:
-                tried.add(key)
-                yield from (
-                    Need("library", name, place) for name in _unresolved(host, words, link, compilers, workspace)
-                )
+            return ""
+        commands = self._compilers.plumbing(bare(link.call).without("-x"), link.directory, ".o").commands
+        if not commands:
+            return ""
+        words = tuple(word for option in commands[-1].own_options() for word in self._searching(option))
+        if (key := (commands[-1].program, link.directory, words)) in self._tried:
+            return ""
+        self._tried.add(key)
+        # With one library that is always there, so that the linker has an input. main() is undefined, and it goes on.
+        output = str(self._workspace.new_folder() / "linked")
+        command = [commands[-1].program, "-Wl,--no-as-needed", *words, "-lc", "-o", output]
+        return self._compilers.run(command, link.directory).output
 
-
-def _searching(option: Option, made: Container[str]) -> Sequence[str]:
-    if option.name in ("-Wl", "-Xlinker"):
-        passed = CompilerCall.of_flags("gcc", (option.value or "").split(",")).options
-        own = (each for each in passed if not each.incomplete)
-        return [f"-Wl,{word}" for each in own for word in _searching(each, made)]
-    name = option.value or ""
-    is_made = option.name == "-l" and any(file in made for file in (f"lib{name}.a", f"lib{name}.so", name[1:]))
-    return words_of([option]) if option.name in _SEARCHING and not is_made else ()
-
-
-def _unresolved(
-    host: CompilerCall, words: Sequence[str], link: Call, compilers: Compilers, workspace: Workspace
-) -> list[str]:
-    # With one library that is always there, so that the linker has an input. That main() is undefined does not matter.
-    result = compilers.run([host.program, *words, "-lc", "-o", str(workspace.new_folder() / "linked")], link.directory)
-    return [missing.name for missing in missing_names(result.output) if missing.kind == "library"]
+    def _searching(self, option: Option) -> Sequence[str]:
+        if option.name in ("-Wl", "-Xlinker"):
+            passed = CompilerCall.of_flags("gcc", (option.value or "").split(",")).options
+            return [f"-Wl,{word}" for each in passed if not each.incomplete for word in self._searching(each)]
+        name = option.value or ""
+        is_made = option.name == "-l" and any(
+            file in self._made for file in (f"lib{name}.a", f"lib{name}.so", name[1:])
+        )
+        return words_of([option]) if option.name in _SEARCHING and not is_made else ()

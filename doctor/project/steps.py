@@ -13,46 +13,11 @@ from gpudoctor.toolchain.call import CompilerCall, family_of
 
 _MPI_WRAPPER = r"mpi(cc|cxx|c\+\+|CC)(\.\w+)?"
 # These make no header that is not named on their command line.
-_CHORES = frozenset(
-    [
-        ":",
-        "true",
-        "false",
-        "echo",
-        "printf",
-        "test",
-        "[",
-        "mkdir",
-        "rm",
-        "rmdir",
-        "mv",
-        "cp",
-        "ln",
-        "touch",
-        "chmod",
-        "cat",
-        "sed",
-        "awk",
-        "grep",
-        "ar",
-        "ranlib",
-        "strip",
-        "objcopy",
-        "exit",
-        "set",
-        "export",
-        "make",
-        "gmake",
-        "cmake",
-        "meson",
-        "which",
-        "command",
-        "install",
-        "bin2c",
-        "xxd",
-        "fatbinary",
-    ]
-)
+_CHORES = frozenset((
+    ":", "true", "false", "echo", "printf", "test", "[", "mkdir", "rm", "rmdir", "mv", "cp", "ln", "touch", "chmod",
+    "cat", "sed", "awk", "grep", "ar", "ranlib", "strip", "objcopy", "exit", "set", "export", "make", "gmake", "cmake",
+    "meson", "which", "command", "install", "bin2c", "xxd", "fatbinary",
+))  # fmt: skip
 
 
 class Call(NamedTuple):

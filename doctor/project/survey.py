@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gpudoctor.checks import changes
+from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import Coverage, Facts, ProjectBuild, Sample
 from gpudoctor.model.project import FailedStep, Need
 from gpudoctor.project.headers import Reach, reach_of
 from gpudoctor.project.learn import Learnt
-from gpudoctor.project.links import missing_libraries
+from gpudoctor.project.links import Links
 from gpudoctor.project.locate import Located
 from gpudoctor.project.proofs import TooSlowError, compile_unit
 from gpudoctor.project.sources import Proof, Sources
@@ -61,14 +62,13 @@ class Survey:
         installed = (facts.toolkit.root, facts.toolkit.include, *facts.host.include_path, facts.python.torch_folder)
         sources = Sources([folder for folder in installed if not located.folder.is_relative_to(folder or "/none")])
         links = [known for known in self._calls if known.call.stage == "link"]
-        self._workspace.progress("Resolving libraries")
-        needs = [*self._needs, *self._missing_headers(sources)]
-        needs += missing_libraries(links, self._steps.made, self._compilers, self._workspace)
+        of_links = self._link_faults(links)
+        needs = [*self._needs, *self._missing_headers(sources), *(f for f in of_links if isinstance(f, Need))]
         built = {unit: built_by(unit.call, facts) for unit in self._units if unit.is_cuda}
         oldest = {unit.source: archs[0].number for unit, archs in built.items() if archs}
         whole = [reach for reach in self.reaches if reach.files and not (reach.errors and not reach.missing)]
         proofs = sources.proofs(whole, changes.versions_in(facts), oldest)
-        failures = [*self._steps.failures, *self._refusals()]
+        failures = [*self._steps.failures, *self._refusals(), *(f for f in of_links if isinstance(f, FailedStep))]
         failures += filter(None, self._each("Compiling suspects", self._compile, proofs, _MOST_COMPILES_AT_ONCE))
         coverage = [Coverage(capability) for capability in dict.fromkeys(gpu.capability for gpu in facts.gpus)]
         for unit, archs in built.items():
@@ -106,6 +106,13 @@ class Survey:
                 self._facts.toolkit.path if call.family == "nvcc" and self._facts.toolkit.state == "ok" else None
             ):
                 yield Call(directory, replace(call, program=program))
+
+    def _link_faults(self, links: Sequence[Call]) -> list[Need | FailedStep]:
+        self._workspace.progress("Resolving libraries")
+        headers = {os.path.basename(file) for file in {file for reach in self.reaches for file in reach.files}}
+        used = {name for name, entry in LIBRARIES.items() if entry.header in headers}
+        tried = Links(self._steps.made, self._compilers, self._workspace)
+        return [fault for link in links for fault in tried.faults(link, used)]
 
     def _missing_headers(self, sources: Sources) -> Iterator[Need]:
         stems = {name.rpartition(".")[0] for name in self._steps.made if name.endswith((".cc", ".cpp", ".c"))}

@@ -113,7 +113,8 @@ class Compilers:
         stage = [] if suffix == ".o" else ["-c"]
         without_targets = call.without(*TARGET_OPTIONS, "-dlto")
         for attempt in dict.fromkeys([call, without_targets, without_targets.without("-std")]):
-            result = self.run([*attempt.command, "--dryrun", *stage, _PLACEHOLDER + suffix], directory)
+            # In CUDA 12, a dry run with threads fails on the outputs that it has only pretended to write.
+            result = self.run([*attempt.without("-t").command, "--dryrun", *stage, _PLACEHOLDER + suffix], directory)
             if result.ok:
                 return Plumbing(attempt, list(_host_commands(result.output, _PLACEHOLDER + suffix)), refusal)
             said = "\n".join(line for line in result.output.splitlines() if not line.startswith("#$ "))

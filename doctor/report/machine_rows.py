@@ -44,7 +44,7 @@ def machine_table(report: Report, verbose: bool) -> Table:
         if verbose or component.state == "assumed":
             rows.append((tone(component.state in USABLE), (name, _component(component))))
     if facts.project:
-        rows.append((tone(True, "project"), ("Project", project_row(facts.project))))
+        rows.append((tone(True, "project", "libraries", "arch"), ("Project", project_row(facts.project))))
     return Table((), rows, marked=True)
 
 

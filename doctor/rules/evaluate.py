@@ -160,7 +160,6 @@ def _from_trials(facts: Facts, options: Options, book: RuleBook, values: FactVal
 def _from_project(facts: Facts, options: Options, book: RuleBook) -> Iterator[tuple[str, RuleMatch]]:
     if not facts.project:
         return
-    yield from project_faults(facts.project, facts, book)
     for tried in facts.project.configurations:
         for name, match in configuration_faults(tried, facts, options, book).items():
             # The trials are stand-ins, and the project chose its flags: only what stops or miscompiles it counts.
@@ -170,3 +169,5 @@ def _from_project(facts: Facts, options: Options, book: RuleBook) -> Iterator[tu
             if tried.host.name != facts.host.name:
                 match = replace(match, evidence=(f"{tried.example} is built with {tried.host.name}:", *match.evidence))
             yield name, match
+    # After those, since nvcc names only the first architecture that it lacks, and the rules name them all.
+    yield from project_faults(facts.project, facts, book)

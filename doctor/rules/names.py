@@ -9,7 +9,6 @@ from gpudoctor.checks.changes import Change
 from gpudoctor.logs.shapes import Diagnostic, Kind
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.rule import RuleMatch
-from gpudoctor.model.text import shorten
 from gpudoctor.toolchain.call import family_of
 from gpudoctor.toolchain.versions import release, within
 
@@ -40,7 +39,11 @@ def fault_of_name(kind: Kind, name: str, evidence: str, facts: Facts | None) -> 
     if library := _library_of(kind, name):
         return _of_library(kind, name, library, evidence, facts)
     is_the_toolkit = kind == "package" and name.lower() in ("cuda", "cudatoolkit")
-    return None if kind in ("symbol", "cmake-target") or is_the_toolkit else _fault(NOT_CUDAS, evidence, missing=name)
+    return (
+        None
+        if kind in ("symbol", "cmake-target", "mention") or is_the_toolkit
+        else _fault(NOT_CUDAS, evidence, missing=name)
+    )
 
 
 def fault_of_diagnostic(error: Diagnostic, facts: Facts | None) -> Fault | None:
@@ -52,7 +55,7 @@ def fault_of_diagnostic(error: Diagnostic, facts: Facts | None) -> Fault | None:
         if change is None or change.owner not in error.message:
             continue
         if change.kind == "signature" and re.search(_WRONG_ARGUMENTS, error.message):
-            return _outdated(name, change, f"{place}: {shorten(error.message, 120)}")
+            return _outdated(name, change, place)
         if in_message and re.search(_NO_SUCH_NAME, error.message):
             return _outdated(name, change, place)
     for name, in_message in _names_in(error):

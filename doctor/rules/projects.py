@@ -48,7 +48,7 @@ def _unexplained(failure: FailedStep) -> Fault:
     if failure.step != "configure":
         return "source-does-not-compile", RuleMatch((f"{failure.file}:", *first_errors(failure.output)), "error")
     # CMake puts the reason in the lines after its headline; other tools end with it.
-    _, headline, rest = failure.output.partition("CMake Error")
+    _, headline, rest = failure.output.partition("-- Configuring incomplete")[0].partition("CMake Error")
     lines = [shorten(line.strip()) for line in (headline + rest or failure.output).splitlines() if line.strip()]
     shown = lines[:_MOST_LINES] if headline else lines[-_MOST_LINES:]
     return "project-not-configured", RuleMatch((f"{failure.file} says:", *shown), "error")

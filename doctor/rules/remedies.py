@@ -35,7 +35,11 @@ def is_verified(
     """The fault is gone, and no other has taken its place."""
     if attempt.rule not in before or not attempt.outcomes:
         return False
-    after = evaluate_rules(with_attempt(facts, attempt), options, book)
+    cured = with_attempt(facts, attempt)
+    if cured.project:
+        # These were tried without the remedy. --fix tries them again with it.
+        cured = replace(cured, project=replace(cured.project, configurations=()))
+    after = evaluate_rules(cured, options, book)
     failing = {outcome.trial for outcome in attempt.outcomes if outcome.failed}
     # A cure can uncover a lesser fault that the first one hid, but the trial that raised the rule must pass.
     if attempt.rule in after or failing.intersection(before[attempt.rule].trials[:1]):
@@ -63,9 +67,10 @@ def remedies_for(rule: Rule, values: FactValues) -> Iterator[Remedy]:
 def library_remedies(ids: Sequence[str], values: FactValues, found: Mapping[str, Library]) -> Iterator[Remedy]:
     """For a copy that is here, the way to reach it; and for the others, how to install them."""
     reachable = [name for name in ids if name in found and found[name].verified]
-    for name in reachable:
-        title, where = LIBRARIES[name].title, os.path.dirname(found[name].file) or found[name].include
-        yield Remedy(f"use {title} from {where}: --fix --requires {name} applies it, to `run` and `env` too", True)
+    if reachable:
+        places = (f"{LIBRARIES[n].title} from {os.path.dirname(found[n].file) or found[n].include}" for n in reachable)
+        how = f"--fix --requires {','.join(reachable)} applies it, to `run` and `env` too"
+        yield Remedy(f"use {', '.join(places)}: {how}", verified=True)
     yield from map(Remedy, packages.library_remedies([name for name in ids if name not in reachable], values))
 
 

@@ -17,7 +17,7 @@ from gpudoctor.probe.system import probe_system
 from gpudoctor.rules.causes import root_cause_first
 from gpudoctor.rules.evaluate import merge_matches
 from gpudoctor.rules.findings import make_finding
-from gpudoctor.rules.names import NOT_CUDAS
+from gpudoctor.rules.names import NOT_CUDAS, Fault
 from gpudoctor.rules.output import named_faults
 from gpudoctor.rules.values import os_names, with_derived
 from gpudoctor.system.log_files import Piece, pieces
@@ -80,8 +80,15 @@ def _scan(log: Iterable[Piece], wanted: list[LogSignature]) -> tuple[list[LogMat
             found |= {each: match for each in likely if (match := find(each, text, lowered, piece.first_line))}
         if pieces_with_shapes < _MOST_PIECES_WITH_SHAPES and any(map(contains, possible.intersection(SHAPE_LITERALS))):
             pieces_with_shapes += 1
-            # That something else is missing is no fault of the toolchain's.
-            for rule, reason in named_faults(piece.data.decode(errors="replace"), None):
-                if rule != NOT_CUDAS:
-                    named.setdefault(rule, []).append(reason)
+            for rule, reason in _named_faults(piece.data.decode(errors="replace")):
+                named.setdefault(rule, []).append(reason)
     return list(found.values()), named
+
+
+def _named_faults(text: str) -> list[Fault]:
+    """As the lines stand; or else with them joined, in case a terminal wrapped them within or between words."""
+    for line_break in ("\n", "", " "):
+        # That something else is missing is no fault of the toolchain's.
+        if faults := [fault for fault in named_faults(text.replace("\n", line_break), None) if fault[0] != NOT_CUDAS]:
+            return faults
+    return []
