@@ -1,0 +1,244 @@
+"""`check PATH`, with the real build systems and compilers. TensorRT stands for a library that is missing anywhere."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import as_json, first_on_path, gpudoctor, needs_gcc_12_2, script
+
+KERNEL = "__global__ void k() {}\nint main() {}\n"
+NEEDS_TENSORRT = "// The second line is the one.\n#include <NvInfer.h>\nint b() { return 2; }\n"
+CMAKE = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\n"
+SYSTEMS = {
+    "make": {"Makefile": "all:\n\t$(MAKE) -C src\n", "src/Makefile": "libp.so: b.cpp\n\tg++ -shared $< -lnvinfer -o $@\n"},
+    "cmake": {"CMakeLists.txt": CMAKE + "add_library(p SHARED src/b.cpp)\ntarget_link_libraries(p nvinfer)"},
+    "meson": {"meson.build": "project('p', 'cpp')\nshared_library('p', 'src/b.cpp', link_args: '-lnvinfer')"},
+    "setup.py": {
+        "setup.py": "from setuptools import Extension, setup\n"
+        "setup(name='p', py_modules=[], ext_modules=[Extension('p', ['src/b.cpp'], libraries=['nvinfer'])])"
+    },
+    "scikit-build-core": {
+        "pyproject.toml": '[build-system]\nbuild-backend = "scikit_build_core.build"\n[project]\nname = "p"\n'
+        '[tool.scikit-build.cmake.define]\nLINKED = "nvinfer"\n',
+        "CMakeLists.txt": CMAKE + "add_library(${SKBUILD_PROJECT_NAME} SHARED src/b.cpp)\nlink_libraries(m)\n"
+        "target_link_libraries(p ${LINKED})",
+    },
+}  # fmt: skip
+
+
+def write(files, folder="a project"):
+    for name, text in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_text(text)
+    return Path(folder)
+
+
+def check_makefile(recipe, files, *options):
+    return as_json("check", write({"Makefile": f"all:\n\t{recipe}\n", **files}), *options)
+
+
+def snapshot(folder):
+    return {
+        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in [folder, *folder.rglob("*")]
+    }
+
+
+def evidence(run, rule):
+    return "\n".join(run.finding(rule)["evidence"])
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_each_build_system_shows_its_headers_and_libraries_and_its_tree_stays_as_it_was(system):
+    folder = write({"src/b.cpp": NEEDS_TENSORRT, **SYSTEMS[system]})
+    before = snapshot(folder)
+    run = as_json("check", folder, env={"PATH": first_on_path(os.path.dirname(sys.executable))})
+    assert (run.code, run.ids("error"), run.json["facts"]["project"]["system"]) == (
+        1,
+        ["cuda-library-missing"],
+        system,
+    ), run
+    assert "src/b.cpp:2 includes <NvInfer.h>" in evidence(run, "cuda-library-missing")
+    assert "needs -lnvinfer" in evidence(run, "cuda-library-missing")
+    assert snapshot(folder) == before
+
+
+def test_a_build_folder_and_its_database_are_read_and_not_written():
+    folder = write({"src/b.cpp": NEEDS_TENSORRT, **SYSTEMS["cmake"]})
+    configure = ["cmake", "-S", folder, "-B", "b", "-GNinja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    subprocess.run(configure, check=True, capture_output=True)
+    before = snapshot(Path())
+    for path in ("b", "b/compile_commands.json"):
+        run = as_json("check", path)
+        assert (run.ids("error"), "b.cpp:2" in evidence(run, "cuda-library-missing")) == (
+            ["cuda-library-missing"],
+            True,
+        )
+    assert snapshot(Path()) == before
+
+
+def test_without_a_path_no_build_script_is_run():
+    write({"Makefile": f"X := $(shell touch {Path.cwd()}/ran)\nall:\n\tg++ -c b.cpp\n", "b.cpp": ""}, ".")
+    assert (as_json("check").json["facts"]["project"], Path("ran").exists()) == (None, False)
+    assert (as_json("check", ".").code, Path("ran").exists()) == (0, True)
+
+
+def test_all_the_faults_are_reported_at_once_each_under_its_own_name():
+    source = "#include <NvInfer.h>\n#include <nowhere/lib.hpp>\nint f(cudaDeviceProp p) {\n  return p.clockRate;\n}\n"
+    recipe = "nvcc -gencode arch=compute_35,code=sm_35 -gencode arch=compute_37,code=sm_37 k.cu -lnowhere -o app"
+    run = check_makefile(recipe, {"k.cu": source})
+    expected = {"arch-unsupported", "cuda-library-missing", "dependency-missing"}
+    if int(run.json["facts"]["toolkit"]["version"].split(".")[0]) >= 13:
+        expected.add("source-predates-toolkit")
+        assert "k.cu:4: CUDA 13.0 removed clockRate; use cudaDeviceGetAttribute" in evidence(
+            run, "source-predates-toolkit"
+        )
+    assert set(run.ids("error")) == expected, run
+    assert run.finding("arch-unsupported")["title"].endswith("sm_35, sm_37")
+    assert run.finding("dependency-missing")["evidence"] == [
+        "k.cu:2 includes <nowhere/lib.hpp>",
+        "the link of app needs -lnowhere",
+    ]
+
+
+def test_guards_comments_own_names_generated_files_and_unbuilt_sources_are_no_faults():
+    source = """#ifdef WITH_TENSORRT
+#include <NvInfer.h>
+#endif
+#if __has_include(<NvOnnxParser.h>)
+#include <NvOnnxParser.h>
+#endif
+#include "version.h"
+// #include <nccl.h>, and p.clockRate is gone.
+struct Board { int clockRate; };
+int main() { return Board{}.clockRate + sizeof("cudaBindTexture"); }
+"""
+    makefile = """app: k.cu version.h libown.a ; nvcc --threads=0 k.cu -L. -lown -o app
+version.h: ; echo '#define V 1' > $@
+libown.a: ; ar rc $@
+unused: ; nvcc -arch=sm_20 old.cu
+"""
+    folder = write({"Makefile": makefile, "k.cu": source, "old.cu": NEEDS_TENSORRT})
+    run = as_json("check", folder)
+    assert (run.code, set(run.problems) - {"gcc-store-merging"}) == (0, set()), run
+    assert subprocess.run(["make", "-C", folder], capture_output=True).returncode == 0
+    assert as_json("check", folder, "--", "unused").code == 1
+
+
+def test_a_header_that_a_script_may_make_is_only_a_warning():
+    run = check_makefile("./generate && g++ -c b.cpp", {"b.cpp": '#include "tables.h"'})
+    assert (run.code, run.finding("dependency-missing")["severity"]) == (0, "warning")
+
+
+def test_the_projects_architectures_are_judged_against_the_assumed_gpu():
+    recipe = "nvcc -gencode arch=compute_80,code=sm_80 k.cu"
+    runs = [check_makefile(recipe, {"k.cu": KERNEL}, "--assume", f"gpu={gpu}") for gpu in ("8.6", "9.0")]
+    assert [run.ids("error") for run in runs] == [[], ["no-kernel-image"]]
+
+
+def test_a_standard_and_a_host_compiler_that_are_not_there():
+    run = check_makefile("nvcc -std=c++29 -c k.cu; nvcc -ccbin /nowhere/gcc-6 -c k.cu", {"k.cu": KERNEL})
+    assert set(run.ids("error")) == {"std-unsupported", "host-compiler-missing"}, run
+
+
+@needs_gcc_12_2
+def test_the_trials_run_under_each_set_of_flags_and_the_cure_is_still_verified():
+    run = check_makefile("g++ -O2 -c a.cpp; g++ -O2 -ffast-math -c b.cpp", {"a.cpp": "", "b.cpp": ""})
+    statuses = [
+        next(outcome["status"] for outcome in tried["trials"] if outcome["trial"] == "ieee")
+        for tried in run.json["facts"]["project"]["configurations"]
+    ]
+    assert (sorted(statuses), run.code) == (["passed", "run-failed"], 0)
+    assert run.finding("gcc-store-merging")["remedies"][0]["verified"]
+
+
+@pytest.mark.parametrize(
+    ("line", "rule"),
+    [
+        ("find_package(Nowhere REQUIRED)", "dependency-missing"),
+        ('message(FATAL_ERROR "Could not find TensorRT. Set TRT_HOME.")', "cuda-library-missing"),
+        ('message(FATAL_ERROR "Could not find a licence")', "project-not-configured"),
+        ("find_library(TENSORRT_LIBRARY nvinfer)\nlink_libraries(${TENSORRT_LIBRARY})", "cuda-library-missing"),
+    ],
+)
+def test_a_failure_to_configure_is_explained(line, rule):
+    run = as_json("check", write({"CMakeLists.txt": f"{CMAKE}{line}\nadd_executable(p b.cpp)", "b.cpp": ""}))
+    assert (run.code, run.ids("error")) == (1, [rule]), run
+
+
+def test_cmake_leaves_nothing_in_the_home_folder(tmp_path):
+    old = "cmake_minimum_required(VERSION 3.10)\nproject(p CXX)\nadd_library(p b.cpp)\nexport(PACKAGE p)"
+    (tmp_path / "home").mkdir()
+    assert as_json("check", write({"CMakeLists.txt": old, "b.cpp": ""}), env={"HOME": tmp_path / "home"}).code == 0
+    assert not (tmp_path / "home" / ".cmake").exists()
+
+
+def test_a_library_from_a_newer_system_is_a_fault_only_where_it_is_used():
+    """A libnvinfer that needs a version of libstdc++ which none has."""
+    folder = write({
+        "future.cpp": 'extern "C" void future() {}',
+        "future.map": "GLIBCXX_9.9 { future; };",
+        "lib.cpp": 'extern "C" void future(); extern "C" int getInferLibVersion() { future(); return 1; }',
+        "NvInfer.h": 'extern "C" int getInferLibVersion();',
+        "uses.cpp": "#include <NvInfer.h>\nint main() { return getInferLibVersion(); }",
+        "ignores.cpp": "int main() {}",
+        "Makefile": "uses ignores: %: %.cpp ; g++ -I. $< -L. -Wl,--as-needed -lnvinfer -o $@",
+    })  # fmt: skip
+    make_it = """g++ -shared -fPIC future.cpp -Wl,--version-script=future.map,-soname=libstdc++.so.6 -o future.so
+        gcc -shared -fPIC lib.cpp ./future.so -o libnvinfer.so"""
+    subprocess.run(make_it, shell=True, check=True, cwd=folder)
+    assert as_json("check", folder, "--", "uses").ids("error") == ["library-needs-newer-system"]
+    assert as_json("check", folder, "--", "ignores").ids("error") == []
+    built = [subprocess.run(["make", name], cwd=folder, capture_output=True).returncode for name in ("uses", "ignores")]
+    assert built == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b'[{"directory": "/", "file": "a.c", "comm', "line 1"),
+        (b'{"schema": 1}', "list"),
+        (b'[{"directory": "/", "file": "a.c"}]', "command"),
+        (b'[{"directory": "/", "file": "a.c", "command": "gcc \'a.c"}]', "quot"),
+        (b'[{"directory": "/nowhere", "file": "a.c", "command": "gcc -c a.c"}]', "none of the sources"),
+        (b"[]", "no call"),
+    ],
+)
+def test_a_damaged_database_is_refused_with_its_cause(content, cause):
+    Path("compile_commands.json").write_bytes(content)
+    run = gpudoctor("check", "compile_commands.json")
+    assert (run.code, "compile_commands.json" in run.err, cause in run.err) == (2, True, True), run
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_database_as_an_editor_saves_it(encoding):
+    write({"é.cpp": NEEDS_TENSORRT}, ".")
+    entry = {"directory": os.getcwd(), "file": "é.cpp", "arguments": ["g++", "-c", "é.cpp"]}
+    Path("db.json").write_text(json.dumps([entry], indent=1, ensure_ascii=False), encoding, newline="\r\n")
+    assert "é.cpp:2" in evidence(as_json("check", "db.json"), "cuda-library-missing")
+
+
+def test_what_is_no_project_is_refused():
+    write({"notes.txt": ""}, "empty")
+    for path, cause in (("empty", "is no project"), ("empty/notes.txt", "is no project"), ("gone", "does not exist")):
+        run = gpudoctor("check", path)
+        assert (run.code, cause in run.err) == (2, True), run
+
+
+def test_a_configure_step_that_hangs_is_stopped(tmp_path):
+    script(tmp_path / "bin" / "meson", "exec sleep 600")
+    folder = write({"meson.build": ""})
+    run = gpudoctor("check", folder, "--timeout", "0.5", env={"PATH": first_on_path(tmp_path / "bin")})
+    assert (run.code, "--timeout" in run.err) == (2, True), run
+
+
+def test_a_saved_report_holds_the_project():
+    first = check_makefile("g++ -c b.cpp", {"b.cpp": NEEDS_TENSORRT})
+    Path("report.json").write_text(first.out)
+    shutil.rmtree("a project")
+    assert as_json("check", "--from", "report.json").json["findings"] == first.json["findings"]
