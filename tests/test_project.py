@@ -15,7 +15,10 @@ KERNEL = "__global__ void k() {}\nint main() {}\n"
 NEEDS_TENSORRT = "// The second line is the one.\n#include <NvInfer.h>\nint b() { return 2; }\n"
 CMAKE = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\n"
 SYSTEMS = {
-    "make": {"Makefile": "all:\n\t$(MAKE) -C src\n", "src/Makefile": "libp.so: b.cpp\n\tg++ -shared $< -lnvinfer -o $@\n"},
+    "make": {
+        "Makefile": "all:\n\t$(MAKE) -C src\n",
+        "src/Makefile": "libp.so: b.cpp\n\tg++ -shared $< -lnvinfer -o $@\n",
+    },
     "cmake": {"CMakeLists.txt": CMAKE + "add_library(p SHARED src/b.cpp)\ntarget_link_libraries(p nvinfer)"},
     "meson": {"meson.build": "project('p', 'cpp')\nshared_library('p', 'src/b.cpp', link_args: '-lnvinfer')"},
     "setup.py": {
