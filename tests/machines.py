@@ -40,7 +40,7 @@ def machine(assumed="", **changes):
     for name, change in changes.items():
         if name in component_names():
             facts = replace(facts, components={**facts.components, name: replace(facts.component(name), **change)})
-        elif isinstance(change, dict) and name not in ("environment", "libraries"):
+        elif isinstance(change, dict) and name not in ("environment", "libraries", "packages"):
             facts = replace(facts, **{name: replace(getattr(facts, name), **change)})
         else:
             facts = replace(facts, **{name: change})

@@ -48,8 +48,8 @@ def test_a_driver_has_an_oldest_and_a_newest_gpu(driver, gpu, fits):
 
 def test_an_old_driver_is_offered_cuda_compat_and_no_update_that_drops_the_card():
     assert "cuda-compat-13-0" in remedies(machine("nvcc=13.0 driver=535 gpu=8.0"), "driver-too-old")
-    assert "update the driver" in remedies(machine("nvcc=12.4 gcc=11.4 driver=470 gpu=8.0"), "driver-too-old")
-    assert "update the driver" not in remedies(machine("nvcc=12.4 gcc=11.4 driver=470 gpu=3.7"), "driver-too-old")
+    assert "upgrade the driver" in remedies(machine("nvcc=12.4 gcc=11.4 driver=470 gpu=8.0"), "driver-too-old")
+    assert "upgrade the driver" not in remedies(machine("nvcc=12.4 gcc=11.4 driver=470 gpu=3.7"), "driver-too-old")
 
 
 def test_the_driver_tables():

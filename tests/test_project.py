@@ -132,6 +132,24 @@ unused: ; nvcc -arch=sm_20 old.cu
     assert as_json("check", folder, "--", "unused").code == 1
 
 
+def test_a_plain_make_in_a_recipe_and_shell_loops_are_followed_with_what_is_exported():
+    inner = "all:\n\tfor file in *.cpp; do \\\n\t$(COMPILER) $(EXTRA) -c $$file -o $${file}.o; done\n"
+    folder = write({
+        "Makefile": "export COMPILER = g++\nall:\n\tfor d in a b; do (cd $$d && make) || exit 1; done\n",
+        "a/Makefile": inner, "a/one.cpp": "", "a/two.cpp": "",
+        "b/Makefile": inner, "b/three.cpp": f"#ifdef TRT\n{NEEDS_TENSORRT}#endif",
+    })  # fmt: skip
+    plain, with_trt = as_json("check", folder), as_json("check", folder, "--", "EXTRA=-DTRT")
+    assert (plain.code, plain.json["facts"]["project"]["sources"]) == (0, 3), plain
+    assert "b/three.cpp:3" in evidence(with_trt, "cuda-library-missing")
+    assert not list(folder.rglob("*.o"))
+
+
+def test_a_make_that_runs_where_nothing_is_configured_yet_is_a_gap_and_no_fault():
+    run = check_makefile("g++ -c b.cpp; (cd old && cmake .. && make); cd new && make all", {"b.cpp": "", "old/x": ""})
+    assert (run.code, run.json["facts"]["project"]["gaps"]["count"]) == (0, 2), run
+
+
 def test_a_header_that_a_script_may_make_is_only_a_warning():
     run = check_makefile("./generate && g++ -c b.cpp", {"b.cpp": '#include "tables.h"'})
     assert (run.code, run.finding("dependency-missing")["severity"]) == (0, "warning")

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.project.shell import Shell
+from gpudoctor.project.shell import Shell, has_open_quote
 from gpudoctor.project.tools import BuildTools
 from gpudoctor.system.files import read_text
 
@@ -14,8 +14,11 @@ SIZE_LIMIT = 2**28
 
 def read_database(file: Path, tools: BuildTools) -> None:
     """Note its calls. One that is damaged raises UsageError."""
+    text = read_text(file, SIZE_LIMIT)
+    if not text.strip():
+        raise UsageError(f"{file} is empty")
     try:
-        entries = json.loads(read_text(file, SIZE_LIMIT))
+        entries = json.loads(text)
     except RecursionError:
         raise UsageError(f"{file} is nested too deeply") from None
     except json.JSONDecodeError as error:
@@ -31,6 +34,8 @@ def read_database(file: Path, tools: BuildTools) -> None:
         if isinstance(arguments, list) and arguments and all(map(_is_text, arguments)):
             tools.steps.add(arguments, directory)
         elif isinstance(command, str) and _is_text(command) and command.strip():
+            if has_open_quote(command):
+                raise UsageError(f"{file}: the command of entry {number} has a quote that is never closed")
             for words, where in shell.commands(command, directory):
                 tools.steps.add(words, where)
         else:

@@ -3,7 +3,8 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 
 from gpudoctor.project.steps import is_compiler
 from gpudoctor.system.workspace import Workspace
@@ -15,10 +16,12 @@ _QUOTING = re.compile(r"""['"\\]""")
 _EXPANDS = re.compile(r"[`$*?~]")
 _BEFORE_A_COMMAND = ("if", "then", "else", "elif", "do", "while", "!", "{", "exec", "time", "nice", "env")
 _NO_COMMAND = ("fi", "done", "}", "for", "case", "esac")
+_OPEN, _CLOSE = ["("], [")"]
+MAKES = ("make", "gmake")
 
 
 class Shell:
-    """Reads lines of shell text. No command is run; only the words of a compiler call are given to a shell."""
+    """Reads lines of shell text. No command is run; only words that lead to a compiler call are given to a shell."""
 
     def __init__(self, environ: Mapping[str, str], workspace: Workspace, *, expands: bool = True) -> None:
         self._environ, self._workspace, self._expands = environ, workspace, expands
@@ -26,11 +29,21 @@ class Shell:
 
     def commands(self, line: str, directory: str) -> Iterator[tuple[list[str], str]]:
         """Each simple command of the line, and the folder in which it would run."""
-        for raw in _simple_commands(line):
+        pending = deque(_simple_commands(line))
+        outside_subshells: list[str] = []
+        while pending:
+            raw = pending.popleft()
             words = _unwrapped([_unquote(word) for word in raw])
-            if not words or words[0] in _NO_COMMAND:
+            if raw == _OPEN:
+                outside_subshells.append(directory)
+            elif raw == _CLOSE:
+                directory = outside_subshells.pop() if outside_subshells else directory
+            elif words[:1] == ["for"] and words[2:3] == ["in"] and self._expands:
+                values = raw[len(raw) - len(words) + 3 :]
+                pending.extendleft(reversed(self._unrolled(words[1], values, _take_loop_body(pending), directory)))
+            elif not words or words[0] in _NO_COMMAND:
                 continue
-            if words[0] == "cd":
+            elif words[0] == "cd":
                 directory = os.path.normpath(os.path.join(directory, words[-1]))
             elif os.path.basename(words[0]) in ("sh", "bash") and words[1:2] == ["-c"] and len(words) > 2:
                 yield from self.commands(words[2], directory)
@@ -39,6 +52,14 @@ class Shell:
                 yield [word for text in own if text[0] != ">" for word in self._expand(text, directory)], directory
             else:
                 yield words, directory
+
+    def _unrolled(self, name: str, values: Sequence[str], body: list[list[str]], directory: str) -> list[list[str]]:
+        """The body of a `for` loop, once for each value, if it builds anything."""
+        if not any(is_compiler(word) or word in MAKES for command in body for word in command):
+            return body
+        variable = re.compile(rf"\$(?:{re.escape(name)}\b|\{{{re.escape(name)}\}})")
+        expanded = (shlex.quote(value) for text in values for value in self._expand(text, directory))
+        return [[value.join(variable.split(word)) for word in command] for value in expanded for command in body]
 
     def _expand(self, text: str, directory: str) -> list[str]:
         """Such as `pkg-config --cflags x` in backticks, $CUDA_HOME or *.cu."""
@@ -53,6 +74,11 @@ class Shell:
         return self._expanded[text, directory]
 
 
+def has_open_quote(line: str) -> bool:
+    """Whether a shell would wait for more."""
+    return bool(re.search("['\"]", _TOKEN.sub("", line)))
+
+
 def _simple_commands(line: str) -> Iterator[list[str]]:
     words: list[str] = []
     written: list[str] = []
@@ -63,10 +89,22 @@ def _simple_commands(line: str) -> Iterator[list[str]]:
             words.append(token["word"])
         elif token["end"]:
             yield words + written
+            yield from ([mark] for mark in token["end"] if mark in "()")
             words, written = [], []
         elif ">" in token["redirection"] and "&" not in token["redirection"]:
             written += [">", ">" + token["redirection"].rpartition(">")[2].strip()]
     yield words + written
+
+
+def _take_loop_body(pending: deque[list[str]]) -> list[list[str]]:
+    body, depth = [], 0
+    while pending:
+        command = pending.popleft()
+        depth += (command[:1] == ["do"]) - (command[:1] == ["done"])
+        if command[:1] == ["done"] and depth == 0:
+            break
+        body.append(command)
+    return body
 
 
 def _unquote(word: str) -> str:
