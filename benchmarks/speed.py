@@ -4,6 +4,7 @@ python benchmarks/speed.py check --peer PATH/TO/cuda-doctor
 python benchmarks/speed.py explain
 python benchmarks/speed.py operators
 python benchmarks/speed.py watch
+python benchmarks/speed.py project
 """
 
 import argparse
@@ -16,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 GPUDOCTOR = [sys.executable, "-m", "gpudoctor"]
@@ -141,11 +143,11 @@ def watch(scratch: Path, pairs: int) -> list[bool]:
     os.chdir(scratch)
     run = ["run", "--fix", "--"]
 
-    def inside(script: str, *, watched: bool) -> float:
+    def inside(script: str, *, watched: bool, pinned: Sequence[str] = ()) -> float:
         """The script's own time, which leaves out the check before it."""
-        timed = f"start=$(date +%s%N); {script}; echo $(($(date +%s%N) - start)) > nanoseconds"
-        seconds([*([*GPUDOCTOR, *run] if watched else []), "sh", "-ec", timed], scratch)
-        return int(Path("nanoseconds").read_text()) / 1e9
+        timed = f"start=$(date +%s%N); {script}; echo $(($(date +%s%N) - start)) > nanoseconds.{watched}"
+        seconds([*pinned, *([*GPUDOCTOR, *run] if watched else []), "sh", "-ec", timed], scratch)
+        return int(Path(f"nanoseconds.{watched}").read_text()) / 1e9
 
     def per_call(command: str, count: int = 200) -> bool:
         loop = f"for i in $(seq {count}); do {command} 2>errors || true; done"
@@ -164,10 +166,22 @@ def watch(scratch: Path, pairs: int) -> list[bool]:
         Path(f"f{number}.cpp").write_text(text)
     project = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\nfile(GLOB all *.cpp)\nadd_library(p SHARED ${all})"
     Path("CMakeLists.txt").write_text(project)
-    seconds([*GPUDOCTOR, *run, "cmake", "-B", "build", "-G", "Ninja"], scratch)
-    build = "ninja -C build -t clean; ninja -C build -j2"
-    watched, alone = (lambda: inside(build, watched=True)), (lambda: inside(build, watched=False))
-    results.append(paired("a build of 120 files, watched / alone", watched, alone, pairs, 1.02))
+    for folder in ("watched", "alone"):
+        seconds([*GPUDOCTOR, *run, "cmake", "-B", folder, "-G", "Ninja"], scratch)
+
+    def build(folder: str, core: int) -> float:
+        script = f"ninja -C {folder} -t clean; ninja -C {folder} -j1"
+        return inside(script, watched=folder == "watched", pinned=["taskset", "-c", str(core)])
+
+    # Both run at once, on a core each and swapping cores, since a machine's speed drifts by far more than 2%.
+    ratios, cores = [], sorted(os.sched_getaffinity(0))[:2]
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(pairs):
+            watched, alone = pool.map(build, ("watched", "alone"), cores)
+            ratios.append(watched / alone)
+            cores.reverse()
+    detail = f"ratios {min(ratios):.3f} to {max(ratios):.3f}"
+    results.append(report("a build of 120 files, watched / alone", statistics.median(ratios), "x", 1.02, detail))
 
     def peak(calls: int) -> float:
         # Two streams of calls, each with a source of its own, all recorded.
@@ -179,9 +193,23 @@ def watch(scratch: Path, pairs: int) -> list[bool]:
     return results
 
 
+def project(scratch: Path, pairs: int) -> list[bool]:
+    def checking(count: int) -> Callable[[], float]:
+        folder = scratch / f"project-{count}"
+        folder.mkdir()
+        for number in range(count):
+            (folder / f"k{number}.h").write_text(f"__global__ void k{number}(float* x);\n")
+            (folder / f"k{number}.cu").write_text(f'#include "k{number}.h"\n__global__ void k{number}(float* x) {{}}\n')
+        rules = "libp.so: $(patsubst %.cu,%.o,$(wildcard *.cu)) ; nvcc -shared $^ -o $@\n%.o: %.cu ; nvcc -c $< -o $@\n"
+        (folder / "Makefile").write_text(rules)
+        return lambda: seconds([*GPUDOCTOR, "check", str(folder)], scratch)
+
+    return [paired("check PATH, 800 sources / 200", checking(800), checking(200), pairs, 4.4)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["check", "explain", "operators", "watch"])
+    parser.add_argument("what", choices=["check", "explain", "operators", "watch", "project"])
     parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's")
     parser.add_argument("--pairs", type=int, default=5)
     arguments = parser.parse_args()
@@ -191,6 +219,8 @@ def main() -> None:
             results = check(scratch, arguments.peer, arguments.pairs)
         elif arguments.what == "watch":
             results = watch(scratch, arguments.pairs)
+        elif arguments.what == "project":
+            results = project(scratch, arguments.pairs)
         else:
             results = explain(scratch) if arguments.what == "explain" else operators(scratch, arguments.pairs)
     sys.exit(not all(results))

@@ -1,5 +1,6 @@
 """`check PATH`, with the real build systems and compilers. TensorRT stands for a library that is missing anywhere."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -150,6 +151,18 @@ def test_a_make_that_runs_where_nothing_is_configured_yet_is_a_gap_and_no_fault(
     assert (run.code, run.json["facts"]["project"]["gaps"]["count"]) == (0, 2), run
 
 
+def test_a_call_in_c_of_a_function_that_is_gone_compiles_and_is_still_found():
+    toolkit = as_json("check").json["facts"]["toolkit"]
+    if int(toolkit["version"].split(".")[0]) < 13:
+        pytest.skip("CUDA 13 removed it")
+    recipe = f"gcc -std=gnu89 -Wfatal-errors -I{toolkit['include']} -c a.c"
+    source = "#include <cuda_runtime.h>\nvoid f() { undeclared();\n%s(); }\n"
+    gone = check_makefile(recipe, {"a.c": source % "cudaThreadSynchronize"})
+    assert "a.c:3: CUDA 13.0 removed cudaThreadSynchronize" in evidence(gone, "source-predates-toolkit")
+    renamed = "#define cudaThreadSynchronize cudaDeviceSynchronize\n"
+    assert check_makefile(recipe, {"a.c": source.replace("void", renamed + "void") % "cudaThreadSynchronize"}).code == 0
+
+
 def test_a_header_that_a_script_may_make_is_only_a_warning():
     run = check_makefile("./generate && g++ -c b.cpp", {"b.cpp": '#include "tables.h"'})
     assert (run.code, run.finding("dependency-missing")["severity"]) == (0, "warning")
@@ -189,6 +202,12 @@ def test_the_trials_run_under_each_set_of_flags_and_the_cure_is_still_verified()
 def test_a_failure_to_configure_is_explained(line, rule):
     run = as_json("check", write({"CMakeLists.txt": f"{CMAKE}{line}\nadd_executable(p b.cpp)", "b.cpp": ""}))
     assert (run.code, run.ids("error")) == (1, [rule]), run
+
+
+def test_a_cmake_target_that_is_missing_is_no_library_of_its_namespace():
+    lines = "add_executable(p b.cpp)\ntarget_link_libraries(p CUDA::cufile)"
+    run = as_json("check", write({"CMakeLists.txt": CMAKE + lines, "b.cpp": ""}))
+    assert (run.code, "CUDA::cufile" in run.out, "-lCUDA" in run.out) == (1, True, False), run
 
 
 def test_cmake_leaves_nothing_in_the_home_folder(tmp_path):
@@ -263,3 +282,13 @@ def test_a_saved_report_holds_the_project():
     Path("report.json").write_text(first.out)
     shutil.rmtree("a project")
     assert as_json("check", "--from", "report.json").json["findings"] == first.json["findings"]
+
+
+@pytest.mark.parametrize("compiler", ["works", "is missing"])
+def test_the_torch_trial_compiles_with_the_cc_that_torch_would_use(compiler):
+    torch = importlib.util.find_spec("torch")
+    if not torch or not list(Path(torch.origin).parent.glob("lib/libtorch_cuda.so")):
+        pytest.skip("needs a torch with CUDA")
+    run = as_json("check", "--python", sys.executable, env={"CC": "gcc" if compiler == "works" else "/nowhere/gcc"})
+    status = next(outcome["status"] for outcome in run.json["facts"]["trials"] if outcome["trial"] == "torch")
+    assert (status, run.code) == (("passed", 0) if compiler == "works" else ("build-failed", 1)), run

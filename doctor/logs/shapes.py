@@ -16,7 +16,8 @@ _SHAPES: tuple[tuple[Kind, str], ...] = (
     ("header", rf"fatal error: {_Q}([\w./+-]+){_Q} file not found"),
     ("header", r'cannot open source file "([\w./+-]+)"'),
     ("header", rf"ERROR: C(?:\+\+)? header {_Q}([\w./+-]+){_Q} not (?:found|usable)"),
-    ("library", r"(?:cannot find|unable to find library|library not found:?) -l:?([\w.+-]+)"),
+    # CMake passes on a target that it lacks as -lCUDA::cublas, having said so itself.
+    ("library", r"(?:cannot find|unable to find library|library not found:?) -l:?([\w.+-]+)(?![\w.+-]|::)"),
     ("library", rf"ERROR: (?:C\+\+|C|Cuda) (?:shared or static )?library {_Q}([\w.+-]+){_Q} not found"),
     ("library", r"ERROR: Couldn't find requested CUDA module '(\w+)'"),
     ("library", r"\bCUDA_(\w+)_LIBRARY(?: \(ADVANCED\))?\s+linked by target"),

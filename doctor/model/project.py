@@ -29,5 +29,6 @@ class FailedStep:
     step: Step
     file: str
     output: str
-    # Missing headers were replaced by empty ones, so only errors that the catalogue knows mean anything.
+    # It is not quite the project's call: missing headers were replaced by empty ones, or a warning was made an error.
+    # So only errors that the catalogue knows mean anything.
     with_stand_ins: bool = False

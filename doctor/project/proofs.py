@@ -27,7 +27,7 @@ def compile_unit(
 ) -> FailedStep | None:
     """How it failed, if it did. Headers that are missing are replaced by empty ones."""
     unit, folder = reach.unit, workspace.new_folder()
-    call = reach.plumbing.call.adding([f"-I{folder}", "-w"])
+    call = reach.plumbing.call.without("-Wfatal-errors").adding([f"-I{folder}"])
     for name in reach.missing:
         stand_in = Path(os.path.normpath(folder / name))
         if stand_in.is_relative_to(folder):
@@ -38,14 +38,20 @@ def compile_unit(
         call = call if call.has("-dc", "-dw", "-optix-ir") else call.adding(["-c"])
     else:
         call = call.adding(["-fsyntax-only"])
-    result = compilers.run([*call.command, unit.source, "-o", str(folder / "object")], unit.directory)
+    files = [unit.source, "-o", str(folder / "object")]
+    is_partial = bool(reach.missing or reach.plumbing.refusal)
+    result = compilers.run([*call.command, "-w", *files], unit.directory)
+    if result.ok and call.family != "nvcc" and unit.source.endswith(".c"):
+        # Old C compiles a call of a function that is gone, and only the link fails. Other such calls may be fine.
+        strict = call.without("-w").adding(["-Werror=implicit-function-declaration"])
+        result, is_partial = compilers.run([*strict.command, *files], unit.directory), True
     if result.ok:
         return None
     if result.ended != "exited":
         raise TooSlowError(f"{unit.source} was not compiled: the compiler {result.ending}")
     raise_if_tool_exhausted(os.path.basename(call.program), result.output, crashed=not 0 < result.code < 127)
     output = with_statements(result.output[:_OUTPUT_KEPT], unit.directory) or f"the compiler {result.ending}"
-    return FailedStep("compile", unit.source, output, bool(reach.missing or reach.plumbing.refusal))
+    return FailedStep("compile", unit.source, output, is_partial)
 
 
 def _for_one_arch(call: CompilerCall, oldest: bool) -> CompilerCall:

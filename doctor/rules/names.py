@@ -16,6 +16,7 @@ Fault = tuple[str, RuleMatch]
 NOT_CUDAS = "dependency-missing"
 _NO_SUCH_NAME = (
     r"(?i)undefined|undeclared|not declared|no member|not a member|not a template|not name a (type|template)"
+    r"|implicit declaration"
 )
 _WRONG_ARGUMENTS = r"(?i)argument|conver|overload|no matching|undefined|not declared"
 
