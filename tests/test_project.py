@@ -101,7 +101,8 @@ def test_all_the_faults_are_reported_at_once_each_under_its_own_name():
         assert "k.cu:4: CUDA 13.0 removed clockRate; use cudaDeviceGetAttribute" in evidence(
             run, "source-predates-toolkit"
         )
-    assert set(run.ids("error")) == expected, run
+    # A visible GPU gets no code from sm_37 either.
+    assert set(run.ids("error")) - {"no-kernel-image"} == expected, run
     assert run.finding("arch-unsupported")["title"].endswith("sm_35, sm_37")
     assert run.finding("dependency-missing")["evidence"] == [
         "k.cu:2 includes <nowhere/lib.hpp>",
@@ -205,9 +206,10 @@ def test_a_failure_to_configure_is_explained(line, rule):
 
 
 def test_a_cmake_target_that_is_missing_is_no_library_of_its_namespace():
-    lines = "add_executable(p b.cpp)\ntarget_link_libraries(p CUDA::cufile)"
+    lines = "add_executable(p b.cpp)\ntarget_link_libraries(p CUDA::cufile CUDA::nvjpeg)"
     run = as_json("check", write({"CMakeLists.txt": CMAKE + lines, "b.cpp": ""}))
     assert (run.code, "CUDA::cufile" in run.out, "-lCUDA" in run.out) == (1, True, False), run
+    assert "CUDA::nvjpeg" in run.out or "nvjpeg" in run.json["facts"]["libraries"]
 
 
 def test_cmake_leaves_nothing_in_the_home_folder(tmp_path):
@@ -245,7 +247,8 @@ def test_a_library_from_a_newer_system_is_a_fault_only_where_it_is_used():
         (b'{"schema": 1}', "list"),
         (b'[{"directory": "/", "file": "a.c"}]', "command"),
         (b'[{"directory": "/", "file": "a.c", "command": "gcc \'a.c"}]', "quot"),
-        (b'[{"directory": "/nowhere", "file": "a.c", "command": "gcc -c a.c"}]', "none of the sources"),
+        (b'[{"directory": "/nowhere", "file": "a.c", "command": "gcc -c a.c"}]', "/nowhere, in which a call was made"),
+        (b'[{"directory": "/", "file": "a.c", "command": "gcc -c a.c"}]', "none of the sources"),
         (b"[]", "no call"),
     ],
 )

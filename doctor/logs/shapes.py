@@ -19,7 +19,7 @@ _SHAPES: tuple[tuple[Kind, str], ...] = (
     # CMake passes on a target that it lacks as -lCUDA::cublas, having said so itself.
     ("library", r"(?:cannot find|unable to find library|library not found:?) -l:?([\w.+-]+)(?![\w.+-]|::)"),
     ("library", rf"ERROR: (?:C\+\+|C|Cuda) (?:shared or static )?library {_Q}([\w.+-]+){_Q} not found"),
-    ("library", r"ERROR: Couldn't find requested CUDA module '(\w+)'"),
+    ("library", r"ERROR: [^\n]{0,200}?Couldn't find requested CUDA module '(\w+)'"),
     ("library", r"\bCUDA_(\w+)_LIBRARY(?: \(ADVANCED\))?\s+linked by target"),
     ("cmake-target", r'links\s+to(?::|\s+target)\s+"?(\w+::\w+)"?\s+but\s+the\s+target\s+was\s+not\s+found'),
     ("package", r"CMake Error at [^\n]*\n\s*Could NOT find (\w+)"),

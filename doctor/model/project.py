@@ -6,7 +6,7 @@ from typing import Literal
 BuildSystem = Literal["cmake", "meson", "make", "ninja", "setup.py", "scikit-build-core", "compile_commands.json"]
 # "flags" is a compiler that refuses a call before it reads the source.
 Step = Literal["configure", "flags", "preprocess", "compile", "link"]
-NeedKind = Literal["header", "library", "program"]
+NeedKind = Literal["header", "library", "program", "cmake-target"]
 
 
 @dataclass(frozen=True, slots=True)

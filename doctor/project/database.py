@@ -5,7 +5,9 @@ import os
 from pathlib import Path
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.project.shell import Shell, has_open_quote
+from gpudoctor.project.script import has_open_quote
+from gpudoctor.project.shell import Shell
+from gpudoctor.project.steps import Command
 from gpudoctor.project.tools import BuildTools
 from gpudoctor.system.files import read_text
 
@@ -32,14 +34,20 @@ def read_database(file: Path, tools: BuildTools) -> None:
         directory = os.path.normpath(file.parent / entry["directory"])
         arguments, command = entry.get("arguments"), entry.get("command")
         if isinstance(arguments, list) and arguments and all(map(_is_text, arguments)):
-            tools.steps.add(arguments, directory)
+            commands = [Command(arguments, directory)]
         elif isinstance(command, str) and _is_text(command) and command.strip():
             if has_open_quote(command):
                 raise UsageError(f"{file}: the command of entry {number} has a quote that is never closed")
-            for words, where in shell.commands(command, directory):
-                tools.steps.add(words, where)
+            commands = shell.commands(command, directory)
         else:
             raise UsageError(f"{file}: entry {number} has neither a 'command' nor a list of 'arguments'")
+        if os.path.isdir(directory):
+            for each in commands:
+                tools.steps.add(each)
+        else:
+            tools.steps.gaps.append(f"the folder {directory}, in which a call was made, is gone")
+    if tools.steps.gaps and not tools.steps.calls:
+        raise UsageError(f"{file}: {tools.steps.gaps[0]}; configure the project again here")
     # It lists only the compiles.
     tools.steps.may_make_more = True
 

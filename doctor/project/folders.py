@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.text import cmake_quote, first_errors
 from gpudoctor.project.make import recipe_lines
 from gpudoctor.project.shell import Shell
-from gpudoctor.project.steps import is_compiler
+from gpudoctor.project.steps import Command, is_compiler
 from gpudoctor.project.tools import BuildTools
 from gpudoctor.system.files import read_if_present
 from gpudoctor.watch.folders import cmake_cache
@@ -38,11 +39,12 @@ def read_build_folder(folder: Path, tools: BuildTools) -> None:
         return
     shell = Shell(tools.environ, tools.workspace)
     for line, directory in (_ninja_lines if has_ninja else _cmake_makefile_lines)(tool, folder, tools):
-        for words, where in shell.commands(line, directory):
+        for command in shell.commands(line, directory):
+            words = command.words
             if "-P" in words[:-1] and "_generated_" in words[-1] and os.path.isfile(words[-1]):
-                _read_find_cuda_script(words, where, tools)
+                _read_find_cuda_script(words, command.directory, tools)
             else:
-                tools.steps.add(words, where)
+                tools.steps.add(command)
 
 
 def _ninja_lines(ninja: str, folder: Path, tools: BuildTools) -> list[tuple[str, str]]:
@@ -69,7 +71,7 @@ def _cmake_makefile_lines(make: str, folder: Path, tools: BuildTools) -> list[tu
                 tools.steps.gaps.append(f"{Path(target).stem} is a project of its own")
                 continue
         command = [make, "-n", "-k", "-B", "--trace", "-f", rules, f"{target}/depend", f"{target}/build"]
-        lines += recipe_lines(tools.listing(command, folder)[1], str(folder), tools)
+        lines += [line[:2] for line in recipe_lines(tools.listing(command, folder)[1], str(folder), tools)]
         for name in ("dlink.txt", "link.txt"):
             own_folder = str((folder / target).parent.parent)
             lines += [(line, own_folder) for line in read_if_present(folder / target / name).splitlines()]
@@ -88,7 +90,7 @@ def _default_targets(folder: Path) -> list[str]:
     return [target.removesuffix("/all") for target in reached if target.endswith(".dir/all")]
 
 
-def _read_find_cuda_script(words: list[str], directory: str, tools: BuildTools) -> None:
+def _read_find_cuda_script(words: Sequence[str], directory: str, tools: BuildTools) -> None:
     place = tools.workspace.new_folder()
     log, wrapper = place / "commands", place / "wrapper.cmake"
     wrapper.write_text(_SHOWING_COMMANDS.format(log=cmake_quote(str(log)), script=cmake_quote(words[-1])))
@@ -97,4 +99,4 @@ def _read_find_cuda_script(words: list[str], directory: str, tools: BuildTools) 
         # Between COMMAND and RESULT_VARIABLE CUDA_result.
         command = [word for word in line.split(";")[1:-2] if word]
         if command and is_compiler(command[0]):
-            tools.steps.add(command, directory)
+            tools.steps.add(Command(command, directory))

@@ -49,7 +49,7 @@ def learn(
 ) -> Learnt:
     """The steps of the build that would run in `environ`."""
     environ = {name: value for name, value in environ.items() if name not in _OF_AN_OUTER_MAKE} | _OWN_VARIABLES
-    tools = BuildTools(environ, workspace, Steps())
+    tools = BuildTools(environ, workspace, Steps(environ))
     if located.system == "compile_commands.json":
         read_database(located.file, tools)
     elif located.configured:

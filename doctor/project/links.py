@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Container, Iterator, Sequence
 
-from gpudoctor.checks.catalogue import with_link_name
+from gpudoctor.checks.catalogue import with_cmake_name, with_link_name
 from gpudoctor.logs.shapes import missing_names
 from gpudoctor.model.project import FailedStep, Need
 from gpudoctor.project.steps import Call
@@ -35,6 +35,10 @@ class Links:
             library = re.fullmatch(_LIBRARY_FILE, os.path.basename(name))
             if library and library[0] not in self._made and not os.path.exists(link.absolute(name)):
                 yield Need("library", library[1], f"{place} ({name})")
+        # CMake names only the first target that it lacks, and passes each of them on as a library.
+        for name in link.call.values("-l"):
+            if name.startswith("CUDA::") and with_cmake_name(name.removeprefix("CUDA::")):
+                yield Need("cmake-target", name, place)
         output = self._try(link)
         for missing in missing_names(output):
             # CMake has already said which variable it could not fill.

@@ -9,8 +9,10 @@ from typing import Any
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts
+from gpudoctor.project.steps import Command
 from gpudoctor.project.tools import BuildTools
 from gpudoctor.system.files import read_toml
+from gpudoctor.system.workspace import NVCC_FLAG_VARIABLES
 from gpudoctor.toolchain.quoting import split
 from gpudoctor.watch.calls import SeenCall, recognise
 from gpudoctor.watch.interposer import build_interposer, loading_variables, unloading_variables
@@ -37,11 +39,13 @@ def read_setup_script(script: Path, arguments: Sequence[str], facts: Facts, tool
 
     def answer(process: Process) -> Answer:
         seen = recognise(process)
-        if seen is None:
+        if seen is None and not _is_cmake_configuring(process):
             return Answer()
-        if is_test(seen):
+        if seen is None or is_test(seen):
             return Answer("pass", unloading_variables(library, process.environ))
-        tools.steps.add([seen.compiler, *seen.call.flags], process.directory)
+        # nvcc's flags from the environment are in the call already.
+        environ = {name: value for name, value in process.environ.items() if name not in NVCC_FLAG_VARIABLES}
+        tools.steps.add(Command([seen.compiler, *seen.call.flags], process.directory, environ=environ))
         for name in filter(None, (seen.call.last("-o"), seen.call.last("-MF"))):
             pretended.add(file := seen.absolute(name))
             folder = Path(file).parent.resolve()
@@ -67,6 +71,11 @@ def read_setup_script(script: Path, arguments: Sequence[str], facts: Facts, tool
         tools.steps.gaps.append(f"setup.py stopped after its first link: {result.output.strip().splitlines()[-1:][0]}")
     else:
         tools.failed("setup.py", result.output)
+
+
+def _is_cmake_configuring(process: Process) -> bool:
+    """All that CMake compiles then is a test."""
+    return os.path.basename(process.path) == "cmake" and {"--build", "-E", "-P"}.isdisjoint(process.arguments)
 
 
 def scikit_build_arguments(pyproject: Path, facts: Facts, tools: BuildTools) -> tuple[Path, list[str]]:

@@ -3,133 +3,175 @@
 import os
 import re
 import shlex
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from gpudoctor.project.steps import is_compiler
+from gpudoctor.model.errors import UsageError
+from gpudoctor.project import script
+from gpudoctor.project.search_variables import SEARCH_VARIABLES
+from gpudoctor.project.steps import Command, is_compiler
+from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.call import LAUNCHERS
 
-_WORD = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|`[^`]*`|\$\((?:[^()]|\([^()]*\))*\)|[^\s;&|()<>'"`\\])+"""
-_TOKEN = re.compile(rf"(?P<redirection>[0-9]?[<>]+&?\s*{_WORD})|(?P<word>{_WORD})|(?P<end>[;&|()]+)", re.DOTALL)
-_QUOTING = re.compile(r"""['"\\]""")
-_EXPANDS = re.compile(r"[`$*?~]")
-_BEFORE_A_COMMAND = ("if", "then", "else", "elif", "do", "while", "!", "{", "exec", "time", "nice", "env")
-_NO_COMMAND = ("fi", "done", "}", "for", "case", "esac")
-_OPEN, _CLOSE = ["("], [")"]
 MAKES = ("make", "gmake")
+_EXPANDS = re.compile(r"[`$*?~]")
+_ASSIGNMENT = re.compile(r"(\w+)=")
+_BEFORE_A_COMMAND = ("exec", "time", "nice", "env", "export")
+# They only look, so they can be asked which way a recipe will go.
+_QUESTIONS = (["["], ["[["], ["test"], ["true"], ["false"], ["which"], ["type"], ["command", "-v"], ["pkg-config"])
+# Whether a command succeeds, or a branch is taken. None if only building would show.
+_Maybe = bool | None
+
+
+@dataclass(slots=True)
+class _State:
+    directory: str
+    # The assignments so far, as shell text. They are run only when a word that matters needs them.
+    assignments: str = ""
+    exported: frozenset[str] = frozenset()
 
 
 class Shell:
-    """Reads lines of shell text. No command is run; only words that lead to a compiler call are given to a shell."""
+    """Reads lines of shell text. It runs only tests, and the expansion of words that lead to a compiler call."""
 
     def __init__(self, environ: Mapping[str, str], workspace: Workspace, *, expands: bool = True) -> None:
         self._environ, self._workspace, self._expands = environ, workspace, expands
-        self._expanded: dict[tuple[str, str], list[str]] = {}
+        self._answers: dict[tuple[str, str], Result] = {}
+        self._found: list[Command] = []
 
-    def commands(self, line: str, directory: str) -> Iterator[tuple[list[str], str]]:
-        """Each simple command of the line, and the folder in which it would run."""
-        pending = deque(_simple_commands(line))
-        outside_subshells: list[str] = []
-        while pending:
-            raw = pending.popleft()
-            words = _unwrapped([_unquote(word) for word in raw])
-            if raw == _OPEN:
-                outside_subshells.append(directory)
-            elif raw == _CLOSE:
-                directory = outside_subshells.pop() if outside_subshells else directory
-            elif words[:1] == ["for"] and words[2:3] == ["in"] and self._expands:
-                values = raw[len(raw) - len(words) + 3 :]
-                pending.extendleft(reversed(self._unrolled(words[1], values, _take_loop_body(pending), directory)))
-            elif not words or words[0] in _NO_COMMAND:
-                continue
-            elif words[0] == "cd":
-                directory = os.path.normpath(os.path.join(directory, words[-1]))
-            elif os.path.basename(words[0]) in ("sh", "bash") and words[1:2] == ["-c"] and len(words) > 2:
-                yield from self.commands(words[2], directory)
-            elif self._expands and (is_compiler(words[0]) or os.path.basename(words[0]) in LAUNCHERS):
-                own = raw[len(raw) - len(words) :]
-                yield [word for text in own if text[0] != ">" for word in self._expand(text, directory)], directory
-            else:
-                yield words, directory
+    def commands(self, line: str, directory: str, *, is_required: bool = True) -> list[Command]:
+        """Each command of the line that may run."""
+        self._found = []
+        try:
+            self._follow(script.parse(line), _State(directory), is_required)
+        except RecursionError:
+            raise UsageError(f"a command in {directory} is nested too deeply") from None
+        return self._found
 
-    def _unrolled(self, name: str, values: Sequence[str], body: list[list[str]], directory: str) -> list[list[str]]:
-        """The body of a `for` loop, once for each value, if it builds anything."""
-        if not any(is_compiler(word) or word in MAKES for command in body for word in command):
-            return body
-        variable = re.compile(rf"\$(?:{re.escape(name)}\b|\{{{re.escape(name)}\}})")
-        expanded = (shlex.quote(value) for text in values for value in self._expand(text, directory))
-        return [[value.join(variable.split(word)) for word in command] for value in expanded for command in body]
+    def _follow(self, node: script.Node, state: _State, required: bool) -> _Maybe:
+        succeeds: _Maybe = True
+        match node:
+            case script.Simple():
+                succeeds = self._simple(node, state, required)
+            case script.Chain(links):
+                succeeds = self._chain(links, state, required)
+            case script.Block(parts, is_subshell):
+                state = replace(state) if is_subshell else state
+                for part in parts:
+                    succeeds = self._follow(part, state, required)
+            case script.Not(negated):
+                succeeds = _negation(self._follow(negated, state, False))
+            case script.Branch(condition, then, otherwise):
+                holds = self._follow(condition, state, False) if condition else None
+                for branch, is_taken in ((then, holds), (otherwise, _negation(holds))):
+                    if is_taken is not False:
+                        self._follow(branch, state, required and bool(is_taken))
+            case script.Loop(name, values, body):
+                builds = re.search(r"cc|\+\+|clang|make|\$\{?(CC|CXX|NVCC)", repr(body))
+                for value in self._expanded(values, state) if builds else [""]:
+                    state.assignments += f"{name}={shlex.quote(value)};"
+                    self._follow(body, state, required)
+        return succeeds
 
-    def _expand(self, text: str, directory: str) -> list[str]:
-        """Such as `pkg-config --cflags x` in backticks, $CUDA_HOME or *.cu."""
-        if not _EXPANDS.search(text) or not os.path.isdir(directory):
-            return [_unquote(text)]
-        if (text, directory) not in self._expanded:
-            script = f'exec 2>/dev/null; for word in {text}; do printf "%s\\0" "$word"; done'
-            result = self._workspace.processes.run(
-                ["/bin/sh", "-c", script], self._workspace.timeout, self._environ, directory
+    def _chain(self, links: Sequence[tuple[str, script.Node]], state: _State, required: bool) -> _Maybe:
+        succeeds: _Maybe = True
+        rescues = (at for at, (operator, node) in enumerate(links) if operator == "||" and not _gives_up(node))
+        last_rescue = max(rescues, default=0)
+        for at, (operator, node) in enumerate(links):
+            runs = _negation(succeeds) if operator == "||" else succeeds
+            if runs is not False:
+                outcome = self._follow(node, state, required and bool(runs) and at >= last_rescue)
+                succeeds = outcome if runs else None
+        return succeeds
+
+    def _simple(self, node: script.Simple, state: _State, required: bool) -> _Maybe:
+        raw = _unwrapped(node.words)
+        assigned = [word for word in node.words[: len(node.words) - len(raw)] if _ASSIGNMENT.match(word)]
+        names = {word.partition("=")[0] for word in assigned}
+        assignments = f"{state.assignments}cd {shlex.quote(state.directory)};{' '.join(assigned)}\n"
+        if not raw:
+            state.assignments = assignments if assigned else state.assignments
+            state.exported |= names
+            return True
+        words = [script.unquote(word) for word in raw]
+        if raw[0].lstrip('"').startswith("$"):
+            words = self._expanded(raw[:1], state) + words[1:] or ["true"]
+        program = os.path.basename(words[0])
+        if self._expands and any(words[: len(question)] == question for question in _QUESTIONS):
+            return required or self._answer(" ".join(raw), state)
+        if program == "cd":
+            state.directory = os.path.normpath(os.path.join(state.directory, *self._expanded(raw[-1:], state)))
+            return True
+        if program in ("sh", "bash") and words[1:2] == ["-c"] and len(words) > 2:
+            return self._follow(script.parse(words[2]), replace(state), required)
+        variables: dict[str, str] = {}
+        if is_compiler(program) or program in (*LAUNCHERS, *MAKES):
+            words = self._expanded(raw, state) or words
+            own = sorted((state.exported | names) & set(SEARCH_VARIABLES))
+            values = (
+                self._expanded([f'"${name}"' for name in own], replace(state, assignments=assignments)) if own else []
             )
-            self._expanded[text, directory] = result.output.split("\0")[:-1]
-        return self._expanded[text, directory]
+            variables = dict(zip(own, values, strict=False))
+        written = [script.unquote(word) for word in node.written]
+        self._found.append(Command(words, state.directory, written, required, {**self._environ, **variables}))
+        # The build goes on only if a required command succeeds.
+        return required or None
+
+    def _answer(self, question: str, state: _State) -> _Maybe:
+        if not os.path.isdir(state.directory) or "$?" in question:
+            return None
+        return {0: True, 1: False}.get(self._run(question, state).code)
+
+    def _expanded(self, words: Sequence[str], state: _State) -> list[str]:
+        """Such as `pkg-config --cflags x` in backticks, $CUDA_HOME or *.cu."""
+        expanded = []
+        for word in words:
+            if self._expands and _EXPANDS.search(word) and os.path.isdir(state.directory):
+                listing = self._run(f'for word in {word}; do printf "%s\\0" "$word"; done', state)
+                expanded += listing.output.split("\0")[:-1]
+            else:
+                expanded.append(script.unquote(word))
+        return expanded
+
+    def _run(self, text: str, state: _State) -> Result:
+        if "$" in text and state.assignments:
+            text = f"{state.assignments}cd {shlex.quote(state.directory)};{text}"
+        if (key := (text, state.directory)) not in self._answers:
+            command = ["/bin/sh", "-c", f"exec 2>/dev/null;{text}"]
+            self._answers[key] = self._workspace.processes.run(
+                command, self._workspace.timeout, self._environ, state.directory
+            )
+        return self._answers[key]
 
 
-def has_open_quote(line: str) -> bool:
-    """Whether a shell would wait for more."""
-    return bool(re.search("['\"]", _TOKEN.sub("", line)))
+def _negation(value: _Maybe) -> _Maybe:
+    return None if value is None else not value
 
 
-def _simple_commands(line: str) -> Iterator[list[str]]:
-    words: list[str] = []
-    written: list[str] = []
-    for token in _TOKEN.finditer(line):
-        if (token["word"] or "").startswith("#"):
-            break
-        if token["word"]:
-            words.append(token["word"])
-        elif token["end"]:
-            yield words + written
-            yield from ([mark] for mark in token["end"] if mark in "()")
-            words, written = [], []
-        elif ">" in token["redirection"] and "&" not in token["redirection"]:
-            written += [">", ">" + token["redirection"].rpartition(">")[2].strip()]
-    yield words + written
-
-
-def _take_loop_body(pending: deque[list[str]]) -> list[list[str]]:
-    body, depth = [], 0
-    while pending:
-        command = pending.popleft()
-        depth += (command[:1] == ["do"]) - (command[:1] == ["done"])
-        if command[:1] == ["done"] and depth == 0:
-            break
-        body.append(command)
-    return body
-
-
-def _unquote(word: str) -> str:
-    if word.startswith(">") and len(word) > 1:
-        word = word[1:]
-    if not _QUOTING.search(word):
-        return word
-    try:
-        return "".join(shlex.split(word))
-    except ValueError:
-        return word
+def _gives_up(node: script.Node) -> bool:
+    """Such as the `exit 1` of `make || exit 1`, or `{ echo failed; false; }`."""
+    match node:
+        case script.Simple(words):
+            return words[:1] in (["exit"], ["false"]) and words[1:] != ["0"]
+        case script.Block([*_, last]) | script.Chain([*_, (_, last)]):
+            return _gives_up(last)
+    return False
 
 
 def _unwrapped(words: list[str]) -> list[str]:
-    """Less what only prepares for the command: keywords, variables, libtool, `cmake -E env` and Meson's runner."""
+    """Less what only prepares for the command: variables, libtool, `cmake -E env` and Meson's runner."""
     while words:
-        program = os.path.basename(words[0])
-        if program in _BEFORE_A_COMMAND or re.match(r"\w+=", words[0]):
+        plain = [script.unquote(word) for word in words[:6]]
+        program = os.path.basename(plain[0])
+        if program in _BEFORE_A_COMMAND or _ASSIGNMENT.match(plain[0]):
             words = words[1:]
-        elif program == "cmake" and words[1:3] == ["-E", "env"]:
+        elif program == "cmake" and plain[1:3] == ["-E", "env"]:
             words = words[3:]
-        elif "--internal" in words[:3] and "--" in words:
+        elif "--internal" in plain[:3] and "--" in words:
             words = words[words.index("--") + 1 :]
-        elif any(word.startswith("--mode=") for word in words[:6]) and any(map(is_compiler, words)):
-            words = words[next(at for at, word in enumerate(words) if is_compiler(word)) :]
+        elif any(word.startswith("--mode=") for word in plain) and any(map(is_compiler, words[1:])):
+            words = words[next(at for at, word in enumerate(words) if at and is_compiler(word)) :]
         else:
             break
     return words

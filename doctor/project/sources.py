@@ -7,11 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpudoctor.checks import changes
+from gpudoctor.project.conditions import outside_conditions, surely_included
 from gpudoctor.project.headers import Reach
 from gpudoctor.system.files import read_if_present
 
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'""", re.DOTALL)
 _NAME = re.compile(r"\b[A-Za-z_]\w*(?:::\w+)*")
+_MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|.)*)")
+# Roughly: a template's name, and all up to the next template.
+_TEMPLATE = re.compile(r"(?s)\btemplate\s*<[^{(;]{0,400}?(\w+)\s*(?:[({]|:\s)(.*?)(?=\ntemplate\b|\Z)")
 # A name that one file uses rightly is most often used rightly in all, so a large project is not compiled whole.
 MOST_FILES_FOR_A_NAME = 4
 
@@ -27,10 +31,14 @@ class Proof(NamedTuple):
 class Sources:
     """The files that are the project's own: all that lie outside the toolkit and the compiler's folders."""
 
-    def __init__(self, installed: Sequence[str]) -> None:
+    def __init__(self, installed: Sequence[str], versions: Mapping[str, str]) -> None:
         self._installed = tuple(f"{os.path.realpath(folder)}/" for folder in installed if folder)
         self.is_own = functools.cache(self._is_own)
-        self._names = functools.cache(self._names_in)
+        self._code = functools.cache(lambda file: _COMMENT_OR_STRING.sub(" ", read_if_present(file)))
+        self._names = functools.cache(lambda file: _names_in(self._code(file)))
+        self._known = functools.cache(lambda name: (changes.change_of(name, versions), changes.FIRST_ARCH.get(name, 0)))
+        self._suspects = functools.cache(lambda file: sorted(n for n in self._names(file) if any(self._known(n))))
+        self._wrappers = functools.cache(lambda name, file: _wrappers_of(name, self._code(file)))
 
     def place_of_include(self, header: str, reach: Reach) -> str:
         """The file and line that include a header. The project's own files are searched first."""
@@ -41,33 +49,41 @@ class Sources:
                 return f"{file}:{text.count(chr(10), 0, match.start()) + 1}"
         return reach.unit.source
 
-    def proofs(self, reaches: Sequence[Reach], versions: Mapping[str, str], oldest: Mapping[str, int]) -> list[Proof]:
+    def proofs(self, reaches: Sequence[Reach], oldest: Mapping[str, int]) -> list[Proof]:
         """The fewest units that between them reach each suspect. `oldest` is each source's oldest architecture."""
-        known = functools.cache(lambda name: (changes.change_of(name, versions), changes.FIRST_ARCH.get(name, 0)))
-        suspects = functools.cache(
-            lambda file: [(name, *known(name)) for name in self._names(file) if any(known(name))]
-        )
-        covered: dict[str, set[str]] = {}
+        covered: dict[str, set[tuple[str, bool]]] = {}
         proofs = []
         for reach in sorted(reaches, key=lambda reach: (bool(reach.missing), os.path.getsize(reach.unit.source))):
             ways = set()
-            for file in filter(self.is_own, reach.files):
-                for name, change, first_arch in suspects(file):
-                    too_new = oldest.get(reach.unit.source, 999) < first_arch
-                    is_gone = change and not (change.header and _includes(reach, change.header))
-                    files = covered.setdefault(name, set())
-                    if (too_new or is_gone) and file not in files and len(files) < MOST_FILES_FOR_A_NAME:
-                        files.add(file)
-                        ways.add(too_new)
+            own = list(filter(self.is_own, reach.files))
+            for file, name in ((each, name) for each in own for name in self._suspects(each)):
+                change, first_arch = self._known(name)
+                too_new = oldest.get(reach.unit.source, 999) < first_arch
+                is_gone = change and not (change.header and _includes(reach, change.header))
+                places = covered.setdefault(name, set())
+                if not (too_new or is_gone) or len(places) >= MOST_FILES_FOR_A_NAME or (file, True) in places:
+                    continue
+                # A name in a macro or a template fails only in a unit that uses that.
+                wrappers = self._wrappers(name, file)
+                is_used = not wrappers or any(wrappers & self._names(other) for other in own if other != file)
+                if (file, is_used) not in places:
+                    places.add((file, is_used))
+                    ways.add(too_new)
             proofs += [Proof(reach, way) for way in sorted(ways)]
         return proofs
 
+    def conditional_suspect(self, reach: Reach) -> str | None:
+        """A removed or changed name that the unit has under some #if."""
+        own = list(filter(self.is_own, reach.files))
+        suspects = [(file, name) for file in own for name in self._suspects(file) if self._known(name)[0]]
+        sure = surely_included(reach.unit.source, own)[0] if suspects else []
+        for file, name in suspects:
+            if file not in sure or outside_conditions(self._code(file)).count(name) < self._code(file).count(name):
+                return name
+        return None
+
     def _is_own(self, file: str) -> bool:
         return not os.path.realpath(file).startswith(self._installed)
-
-    def _names_in(self, file: str) -> list[str]:
-        code = _COMMENT_OR_STRING.sub(" ", read_if_present(file))
-        return sorted({each for name in set(_NAME.findall(code)) for each in _spellings(name)})
 
 
 def with_statements(output: str, directory: str) -> str:
@@ -79,6 +95,19 @@ def with_statements(output: str, directory: str) -> str:
         return f"{error[0]}\n  {' '.join(statement.split())}"
 
     return re.sub(r"(?m)^([^\s:(][^\n:(]*)(?:\(([0-9]+)\)|:([0-9]+):[0-9]+): error.*", extended, output)
+
+
+def _names_in(code: str) -> frozenset[str]:
+    return frozenset(each for name in set(_NAME.findall(code)) for each in _spellings(name))
+
+
+def _wrappers_of(name: str, code: str) -> frozenset[str]:
+    """The macros and templates that may hold the name, and those that hold them in turn."""
+    bodies = [(match[1], _names_in(match[2])) for pattern in (_MACRO, _TEMPLATE) for match in pattern.finditer(code)]
+    found = [name]
+    for inner in found:
+        found += {wrapper for wrapper, names in bodies if inner in names}.difference(found)
+    return frozenset(found[1:])
 
 
 def _spellings(name: str) -> Iterator[str]:

@@ -1,23 +1,41 @@
 """The steps of a build, as far as they are known without running them."""
 
+import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gpudoctor.model.project import FailedStep, Need
+from gpudoctor.project.search_variables import with_own_variables
 from gpudoctor.system.files import read_response_file
 from gpudoctor.toolchain.arguments import RESPONSE_FILE
 from gpudoctor.toolchain.call import CompilerCall, family_of
 
 _MPI_WRAPPER = r"mpi(cc|cxx|c\+\+|CC)(\.\w+)?"
-# These make no header that is not named on their command line.
-_CHORES = frozenset((
-    ":", "true", "false", "echo", "printf", "test", "[", "mkdir", "rm", "rmdir", "mv", "cp", "ln", "touch", "chmod",
-    "cat", "sed", "awk", "grep", "ar", "ranlib", "strip", "objcopy", "exit", "set", "export", "make", "gmake", "cmake",
-    "meson", "which", "command", "install", "bin2c", "xxd", "fatbinary",
+# These write only where their output is sent.
+_READERS = frozenset((
+    ":", "true", "false", "echo", "printf", "test", "[", "mkdir", "rm", "rmdir", "chmod", "cat", "sed", "awk", "grep",
+    "ranlib", "strip", "exit", "set", "which", "command", "ls", "cmp", "diff", "head", "tail", "wc", "stat", "file",
+    "ldd", "nm", "readelf", "pkg-config",
 ))  # fmt: skip
+_COPIERS = frozenset(("cp", "mv", "ln", "install"))
+# These make no header that is not named on their command line.
+_CHORES = frozenset(("touch", "tee", "ar", "objcopy", "make", "gmake", "cmake", "meson", "bin2c", "xxd", "fatbinary"))
+
+
+class Command(NamedTuple):
+    """One command of a build."""
+
+    words: Sequence[str]
+    directory: str
+    # The files that its output is sent to.
+    written: Sequence[str] = ()
+    # Whether it is sure to run, and its failure would stop the build.
+    is_required: bool = True
+    # None for the environment in which the build was started.
+    environ: Mapping[str, str] | None = None
 
 
 class Call(NamedTuple):
@@ -35,8 +53,10 @@ class Call(NamedTuple):
 class Steps:
     """Filled in by the reader of each build system."""
 
+    # That in which the build is started.
+    environ: Mapping[str, str]
     calls: list[Call] = field(default_factory=list)
-    # The base name of each file that the build makes, or that a step other than a compiler names.
+    # The base name of each file that the build makes, or that a script is given.
     made: set[str] = field(default_factory=set)
     # Whether some step, such as a script, may make files that nothing names.
     may_make_more: bool = False
@@ -45,17 +65,29 @@ class Steps:
     # Parts of the build whose calls could not be learnt.
     gaps: list[str] = field(default_factory=list)
 
-    def add(self, words: Sequence[str], directory: str) -> None:
+    def add(self, command: Command) -> None:
         """Note one command of the build."""
-        if call := parse_call(words, directory):
-            self.calls.append(Call(directory, call))
-            self.note_made([call.last("-o") or ""])
-            return
+        words, directory = command.words, command.directory
         program = os.path.basename(words[0])
-        if program not in _CHORES or "-P" in words or "--internal" in words:
-            self.may_make_more = True
-        if program not in ("echo", "printf", "rm") or ">" in words:
+        self.note_made(command.written)
+        if call := parse_call(words, directory):
+            self.note_made([call.last("-o") or ""])
+            if command.is_required:
+                call = with_own_variables(call, directory, command.environ or self.environ, self.environ)
+                self.calls.append(Call(directory, call))
+            elif call.sources:
+                self.gaps.append(f"the build may skip its call for {call.sources[0]}, or go on if that fails")
+        elif program in _COPIERS:
+            self._note_copied([word for word in words[1:] if not word.startswith("-")], directory)
+        elif program not in _READERS:
             self.note_made(words[1:])
+            self.may_make_more |= program not in _CHORES or "-P" in words or "--internal" in words
+
+    def _note_copied(self, names: Sequence[str], directory: str) -> None:
+        found = [path for name in names[:-1] or names for path in glob.glob(name, root_dir=directory)]
+        self.may_make_more |= any(os.path.isdir(os.path.join(directory, path)) for path in found)
+        if found or self.may_make_more or not self.made.isdisjoint(map(os.path.basename, names[:-1])):
+            self.note_made([*found, *names[-1:]])
 
     def note_made(self, paths: Iterable[str]) -> None:
         """Note files that will be there by the time that they are needed."""

@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gpudoctor.checks import changes
-from gpudoctor.checks.catalogue import LIBRARIES
+from gpudoctor.checks.catalogue import LIBRARIES, with_header
 from gpudoctor.model.facts import Coverage, Facts, ProjectBuild, Sample
 from gpudoctor.model.project import FailedStep, Need
+from gpudoctor.project.conditions import surely_included
 from gpudoctor.project.headers import Reach, reach_of
 from gpudoctor.project.learn import Learnt
 from gpudoctor.project.links import Links
@@ -60,14 +61,16 @@ class Survey:
         """Resolve the links, compile the suspects, and give all that was seen."""
         facts, words = self._facts, self._learnt.in_users_words
         installed = (facts.toolkit.root, facts.toolkit.include, *facts.host.include_path, facts.python.torch_folder)
-        sources = Sources([folder for folder in installed if not located.folder.is_relative_to(folder or "/none")])
+        outside = [folder for folder in installed if not located.folder.is_relative_to(folder or "/none")]
+        sources = Sources(outside, changes.versions_in(facts))
         links = [known for known in self._calls if known.call.stage == "link"]
         of_links = self._link_faults(links)
         needs = [*self._needs, *self._missing_headers(sources), *(f for f in of_links if isinstance(f, Need))]
         built = {unit: built_by(unit.call, facts) for unit in self._units if unit.is_cuda}
         oldest = {unit.source: archs[0].number for unit, archs in built.items() if archs}
         whole = [reach for reach in self.reaches if reach.files and not (reach.errors and not reach.missing)]
-        proofs = sources.proofs(whole, changes.versions_in(facts), oldest)
+        whole = [reach for reach in whole if not self._has_undecided_names(reach, sources)]
+        proofs = sources.proofs(whole, oldest)
         failures = [*self._steps.failures, *self._refusals(), *(f for f in of_links if isinstance(f, FailedStep))]
         failures += filter(None, self._each("Compiling suspects", self._compile, proofs, _MOST_COMPILES_AT_ONCE))
         coverage = [Coverage(capability) for capability in dict.fromkeys(gpu.capability for gpu in facts.gpus)]
@@ -116,13 +119,37 @@ class Survey:
 
     def _missing_headers(self, sources: Sources) -> Iterator[Need]:
         stems = {name.rpartition(".")[0] for name in self._steps.made if name.endswith((".cc", ".cpp", ".c"))}
-        first = {name: reach for reach in reversed(self.reaches) for name in reversed(reach.missing)}
+        first = {name: reach for reach in reversed(self.reaches) for name in self._surely_missing(reach, sources)[::-1]}
         for name, reach in reversed(first.items()):
             base = os.path.basename(name)
             if base not in self._steps.made:
                 # protoc and bison write a header beside the source that the build knows of.
                 certain = not (self._steps.may_make_more or base.rpartition(".")[0] in stems)
                 yield Need("header", name, sources.place_of_include(name, reach), certain)
+
+    def _awaited_header(self, reach: Reach) -> str | None:
+        """A header that the build may yet make for this unit, such as config.h, and which may define anything."""
+        steps = self._steps
+        may_be_made = (name for name in reach.missing if steps.may_make_more and not with_header(name))
+        made = (name for name in reach.missing if os.path.basename(name) in steps.made)
+        return next(itertools.chain(made, may_be_made), None)
+
+    def _surely_missing(self, reach: Reach, sources: Sources) -> list[str]:
+        awaited = self._awaited_header(reach)
+        if awaited is None or reach.missing == (awaited,):
+            return list(reach.missing)
+        sure = {awaited, *surely_included(reach.unit.source, list(filter(sources.is_own, reach.files)))[1]}
+        self._gaps += [
+            f"<{name}> is missing, but {awaited} may turn it off" for name in reach.missing if name not in sure
+        ]
+        return [name for name in reach.missing if name in sure]
+
+    def _has_undecided_names(self, reach: Reach, sources: Sources) -> bool:
+        awaited = self._awaited_header(reach)
+        name = awaited and sources.conditional_suspect(reach)
+        if name:
+            self._gaps.append(f"{reach.unit.source} uses {name}, but {awaited} may turn that off")
+        return bool(name)
 
     def _refusals(self) -> Iterator[FailedStep]:
         said = {reach.plumbing.refusal: reach for reach in reversed(self.reaches) if reach.plumbing.refusal}

@@ -12,7 +12,12 @@ from gpudoctor.model.text import first_errors, shorten
 from gpudoctor.rules.names import NOT_CUDAS, Fault, fault_of_name
 from gpudoctor.rules.output import faults_in, named_faults
 
-_ASKS_FOR = {"header": "includes <{}>", "library": "needs -l{}", "program": "needs the program {}"}
+_ASKS_FOR = {
+    "header": "includes <{}>",
+    "library": "needs -l{}",
+    "program": "needs the program {}",
+    "cmake-target": "needs the target {}",
+}
 _MOST_LINES = 6
 
 
@@ -29,10 +34,11 @@ def project_faults(project: ProjectBuild, facts: Facts, book: RuleBook) -> Itera
             yield _unexplained(failure)
 
 
-def _of_need(need: Need, facts: Facts) -> Fault:
+def _of_need(need: Need, facts: Facts) -> Fault | None:
+    """None for a target of a library that is there, about which CMake's own output says more."""
     evidence = f"{need.place} {_ASKS_FOR[need.kind].format(need.name)}"
     fault = fault_of_name(need.kind, need.name, evidence, facts)
-    if fault and (need.certain or fault[0] != NOT_CUDAS):
+    if not fault or need.certain or fault[0] != NOT_CUDAS:
         return fault
     title = "A header was not found; unless the build makes it, a dependency is missing"
     return NOT_CUDAS, RuleMatch((evidence,), "warning", title)

@@ -73,10 +73,10 @@ def _check_once(
             edits = replace(edits, host_compiler=report.plan.host_compiler)
     learnt = learn(located, arguments, environ, facts, workspace)
     steps = learnt.steps
-    if not (steps.calls or steps.failures or steps.needs):
+    if not (any(known.call.sources for known in steps.calls) or steps.failures or steps.needs):
         why = f" ({steps.gaps[0]})" if steps.gaps else ""
         raise UsageError(
-            f"{located.file} leads to no call of nvcc, gcc or clang{why}; does it need arguments after --?"
+            f"{located.file} leads to no call of nvcc, gcc or clang on a source{why}; does it need arguments after --?"
         )
     if located.configured and not any(
         os.path.exists(known.absolute(name)) for known in steps.calls for name in known.call.sources

@@ -1,0 +1,121 @@
+"""`check PATH` on builds that are easy to misread. Each verdict is compared with what the real build then does."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from test_project import CMAKE, NEEDS_TENSORRT, evidence, snapshot, write
+
+from support import as_json, environment, first_on_path
+
+SOURCES = {
+    "good.cpp": "int main() {}",
+    "bad.cpp": NEEDS_TENSORRT,
+    "own.cpp": "#include <own.h>\nint main() {}",
+    "inc/own.h": "",
+    "tools/my-g++": '#!/bin/sh\nexec g++ "$@"',
+    "guarded.cpp": '#include "config.h"\n#ifndef NO_TRT\n#include "trt.h"\n#endif\n',
+    "unguarded.cpp": '#include "config.h"\n#include "trt.h"\n',
+    "trt.h": "#ifndef TRT_H\n#define TRT_H\n#include <NvInfer.h>\n#endif\n",
+    "sub/Makefile": "export CPATH = ../inc\nall:\n\tg++ -c ../own.cpp\n",
+}
+BUILDS, FAILS = True, False
+MAKEFILES = [
+    ("all:\n\tif [ -f good.cpp ]; then g++ -c good.cpp; else g++ -c bad.cpp; fi", BUILDS),
+    ("all:\n\tif [ a = b ]; then :; elif ! test -d inc; then :; else g++ -c bad.cpp; fi", FAILS),
+    ("all:\n\tg++ -c good.cpp; if g++ -c bad.cpp; then echo yes; fi", BUILDS),
+    ("all:\n\tg++ -c good.cpp; case x in y|z) g++ -c bad.cpp;; *) :;; esac", BUILDS),
+    ("all:\n\tg++ -c good.cpp\n\t(cd . && g++ -c bad.cpp) || echo skipped", BUILDS),
+    ("all:\n\tg++ -c bad.cpp || { echo failed; exit 1; }", FAILS),
+    ("all:\n\ttest -f bad.o || g++ -c bad.cpp", FAILS),
+    ("all:\n\t[ -f bad.cpp ] && g++ -c bad.cpp", FAILS),
+    ("all:\n\t-$(CXX) -c bad.cpp\n\t$(CXX) -c good.cpp", BUILDS),
+    ("all:\n\t-$(RM) $@\n\t$(CXX) -c bad.cpp", FAILS),
+    ("all:\n\tfolder=$$(echo inc); compiler=g++; $$compiler -I$$folder -c own.cpp", BUILDS),
+    ("all:\n\tcompiler=g++; $$compiler -c bad.cpp", FAILS),
+    ("export CPATH = inc\nexport PATH := $(CURDIR)/tools:$(PATH)\nall:\n\tmy-g++ -c own.cpp", BUILDS),
+    ("all:\n\t$(MAKE) -C sub", BUILDS),
+    ("all:\n\t$(MAKE) -C sub\n\tg++ -c own.cpp", FAILS),
+    ("all:\n\tCPATH=inc g++ -c own.cpp\n\texport CPATH=$$PWD/inc && g++ -c own.cpp", BUILDS),
+    ("all:\n\t-grep -q MAJOR /usr/include/NvInfer.h\n\t-cp /nowhere/NvInfer.h .\n\tg++ -c bad.cpp", FAILS),
+    ("all:\n\tls /usr/lib/libnvinfer.so || true\n\tg++ good.cpp -lnvinfer", FAILS),
+    ("all:\n\tcp inc/*.h .\n\tg++ -I. -c own.cpp", BUILDS),
+    ("all:\n\techo '#define NO_TRT' > config.h\n\tg++ -c guarded.cpp", BUILDS),
+    ("all:\n\techo '#define NO_TRT' > config.h\n\tg++ -c unguarded.cpp", FAILS),
+]
+
+
+def builds(folder, *command, env=None):
+    return subprocess.run(command, cwd=folder, env=environment(**env or {}), capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(("makefile", "outcome"), MAKEFILES)
+def test_a_recipe_is_judged_as_it_runs(makefile, outcome):
+    folder = write({"Makefile": makefile + "\n", **SOURCES})
+    (folder / "tools/my-g++").chmod(0o755)
+    run = as_json("check", folder)
+    assert (run.code, builds(folder, "make")) == (0 if outcome else 1, outcome), run
+
+
+def test_the_links_of_a_cmake_project_behind_a_makefile():
+    folder = write({
+        "Makefile": "all:\n\tmkdir -p build && cd build && cmake .. && $(MAKE)\n",
+        "CMakeLists.txt": CMAKE + "add_executable(p good.cpp)\ntarget_link_libraries(p nvinfer)", **SOURCES,
+    })  # fmt: skip
+    assert "the link of p needs -lnvinfer" in evidence(as_json("check", folder / "Makefile"), "cuda-library-missing")
+    assert not builds(folder, "make")
+
+
+def test_a_setup_script_that_drives_cmake_has_cmakes_own_tests_answered_truly():
+    folder = write({
+        "setup.py": "from subprocess import check_call\next_modules = []\n"
+        "check_call(['cmake', '-B', 'b'])\ncheck_call(['cmake', '--build', 'b'])",
+        "CMakeLists.txt": CMAKE + "try_run(RAN BUILT ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR}/good.cpp)\n"
+        "execute_process(COMMAND sh -c \"g++ good.cpp -o b/test && b/test\" COMMAND_ERROR_IS_FATAL ANY)\n"
+        "add_library(p SHARED bad.cpp)", **SOURCES,
+    })  # fmt: skip
+    run = as_json("check", folder, env={"PATH": first_on_path(os.path.dirname(sys.executable))})
+    assert (run.ids("error"), run.json["facts"]["project"]["sources"]) == (["cuda-library-missing"], 1), run
+
+
+@pytest.mark.parametrize(
+    ("header", "use", "outcome"),
+    [
+        ("#define CLOCK(p) \\\n  p.clockRate\n#define SPEED(p) CLOCK(p)", "return SPEED(p);", FAILS),
+        ("template <class P>\nint speed(P p) { return p.clockRate; }", "return speed(p);", FAILS),
+        (
+            '#include "config.h"\n#ifndef NEW\nint f(cudaDeviceProp p) { return p.clockRate; }\n#endif',
+            "return 0;",
+            BUILDS,
+        ),
+        ('#include "config.h"\nint f(cudaDeviceProp p) { return p.clockRate; }', "return 0;", FAILS),
+    ],
+)
+def test_a_removed_name_in_a_header_is_proved_where_it_is_used(header, use, outcome):
+    toolkit = as_json("check").json["facts"]["toolkit"]
+    if int(toolkit["version"].split(".")[0]) < 13:
+        pytest.skip("CUDA 13 removed it")
+    folder = write({
+        "Makefile": f"all:\n\techo '#define NEW' > config.h\n\tg++ -I{toolkit['include']} -c *.cpp\n",
+        "speed.h": f"#include <cuda_runtime.h>\n{header}\n",
+        **{f"{name}.cpp": '#include "speed.h"' for name in "abcde"},
+        "user.cpp": f'#include "speed.h"\nint use(cudaDeviceProp p) {{ {use} }}',
+    })  # fmt: skip
+    expected = [] if outcome else ["source-predates-toolkit"]
+    assert (as_json("check", folder).ids("error"), builds(folder, "make")) == (expected, outcome)
+
+
+@pytest.mark.parametrize("way", ["a path upward", "a variable, in a repository", "a link"])
+def test_a_build_that_writes_beside_its_folder_writes_in_the_copy(way):
+    common = {"a path upward": "../common", "a link": "linked"}.get(way, "$(TOP)/common")
+    tree = write({
+        "app/Makefile": f"TOP = ..\nall:\n\t$(MAKE) -C {common}\n",
+        "common/Makefile": "all:\n\tg++ -c c.cpp\nc.d:\n\ttouch $@\ninclude c.d\n",
+        "common/c.cpp": NEEDS_TENSORRT,
+        **({".git/HEAD": ""} if "repository" in way else {}),
+    })  # fmt: skip
+    if way == "a link":
+        (tree / "app/linked").symlink_to("../common")
+    before = snapshot(tree)
+    assert (as_json("check", tree / "app").ids("error"), snapshot(tree)) == (["cuda-library-missing"], before)
