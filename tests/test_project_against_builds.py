@@ -3,10 +3,14 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from test_project import CMAKE, NEEDS_TENSORRT, evidence, snapshot, write
 
+from gpudoctor.project.script import parse
 from support import as_json, environment, first_on_path
 
 SOURCES = {
@@ -30,6 +34,9 @@ MAKEFILES = [
     ("all:\n\tg++ -c bad.cpp || { echo failed; exit 1; }", FAILS),
     ("all:\n\ttest -f bad.o || g++ -c bad.cpp", FAILS),
     ("all:\n\t[ -f bad.cpp ] && g++ -c bad.cpp", FAILS),
+    ("all:\n\t[ -f nothing ] && g++ -c bad.cpp; g++ -c good.cpp", BUILDS),
+    ("all:\n\tmkdir inc || true && g++ -c bad.cpp", FAILS),
+    ("all:\n\ttouch new.h\n\tg++ -c good.cpp; test -f new.h || g++ -c bad.cpp", BUILDS),
     ("all:\n\t-$(CXX) -c bad.cpp\n\t$(CXX) -c good.cpp", BUILDS),
     ("all:\n\t-$(RM) $@\n\t$(CXX) -c bad.cpp", FAILS),
     ("all:\n\tfolder=$$(echo inc); compiler=g++; $$compiler -I$$folder -c own.cpp", BUILDS),
@@ -119,3 +126,17 @@ def test_a_build_that_writes_beside_its_folder_writes_in_the_copy(way):
         (tree / "app/linked").symlink_to("../common")
     before = snapshot(tree)
     assert (as_json("check", tree / "app").ids("error"), snapshot(tree)) == (["cuda-library-missing"], before)
+
+
+PIECES = ("if", "then", "elif", "else", "fi", "for", "in", "do", "done", "case", "esac", "while", *"(){};&|!'>x")
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30))
+def test_no_broken_shell_text_hides_the_command_before_it(pieces):
+    assert "words=['g++', 'a.c']" in repr(parse(f"g++ a.c ; {' '.join(pieces)}"))
+
+
+def test_meson_names_the_cuda_module_that_it_lacks():
+    line = "meson.build:2:6: ERROR: Dependency lookup for cuda with method 'system' failed: "
+    Path("log").write_text(line + "Couldn't find requested CUDA module 'cublas'\n")
+    assert as_json("explain", "log").ids("error") == ["cuda-library-missing"]

@@ -27,7 +27,7 @@ def read_database(file: Path, tools: BuildTools) -> None:
         raise UsageError(f"{file} is not valid JSON: {error}") from error
     if not isinstance(entries, list):
         raise UsageError(f"{file} is no compilation database: it must be a list of calls")
-    shell = Shell(tools.environ, tools.workspace, expands=False)
+    shell = Shell(tools, expands=False)
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, dict) or not _is_text(entry.get("directory")):
             raise UsageError(f"{file}: entry {number} lacks its 'directory'")

@@ -37,7 +37,7 @@ def read_build_folder(folder: Path, tools: BuildTools) -> None:
     program = cmake_cache(folder).get("CMAKE_MAKE_PROGRAM", "")
     if not (tool := program if os.path.isfile(program) else tools.find("ninja" if has_ninja else "make")):
         return
-    shell = Shell(tools.environ, tools.workspace)
+    shell = Shell(tools)
     for line, directory in (_ninja_lines if has_ninja else _cmake_makefile_lines)(tool, folder, tools):
         for command in shell.commands(line, directory):
             words = command.words

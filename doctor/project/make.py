@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,10 +50,10 @@ def _dry_run(make: str, arguments: Sequence[str], folder: Path, tools: BuildTool
     exports = tools.workspace.new_folder()
     # With more than one job, the lines of different folders would mix.
     command = [make, "-n", "-k", "-w", "--trace", *_SHOWING_EXPORTS, *arguments, "-j1"]
-    showing = BuildTools({**tools.environ, "GPUDOCTOR_EXPORTS": str(exports)}, tools.workspace, tools.steps)
+    showing = replace(tools, environ={**tools.environ, "GPUDOCTOR_EXPORTS": str(exports)})
     result, text = showing.listing(command, folder)
     environments = _environments(exports)
-    shell_in = functools.cache(lambda place: Shell(environments.get(place, tools.environ), tools.workspace))
+    shell_in = functools.cache(lambda place: Shell(replace(tools, environ=environments.get(place, tools.environ))))
     for line in recipe_lines(text, str(folder), tools):
         for step in _commands(line, shell_in(line.directory)):
             tools.steps.add(step)
@@ -63,7 +64,7 @@ def _dry_run(make: str, arguments: Sequence[str], folder: Path, tools: BuildTool
                     why = "does not exist yet" if step.is_required else "the build may do without"
                     tools.steps.gaps.append(f"make is to run in {step.directory}, which {why}")
                     continue
-                inner = BuildTools(step.environ or tools.environ, tools.workspace, tools.steps)
+                inner = replace(tools, environ=step.environ or tools.environ)
                 _dry_run(make, step.words[1:], Path(step.directory), inner, done)
     errors = [line for line in result.output.splitlines() if "***" in line]
     if any(_stops_the_build(line, tools) for line in errors) or not (result.ok or errors):

@@ -3,15 +3,15 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.project import script
 from gpudoctor.project.search_variables import SEARCH_VARIABLES
 from gpudoctor.project.steps import Command, is_compiler
+from gpudoctor.project.tools import BuildTools
 from gpudoctor.system.process import Result
-from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.call import LAUNCHERS
 
 MAKES = ("make", "gmake")
@@ -33,10 +33,11 @@ class _State:
 
 
 class Shell:
-    """Reads lines of shell text. It runs only tests, and the expansion of words that lead to a compiler call."""
+    """Reads lines of shell text. It runs only tests, and the expansions that may lead to a compiler call."""
 
-    def __init__(self, environ: Mapping[str, str], workspace: Workspace, *, expands: bool = True) -> None:
-        self._environ, self._workspace, self._expands = environ, workspace, expands
+    def __init__(self, tools: BuildTools, *, expands: bool = True) -> None:
+        self._environ, self._workspace, self._made = tools.environ, tools.workspace, tools.steps.made
+        self._expands = expands
         self._answers: dict[tuple[str, str], Result] = {}
         self._found: list[Command] = []
 
@@ -68,8 +69,7 @@ class Shell:
                     if is_taken is not False:
                         self._follow(branch, state, required and bool(is_taken))
             case script.Loop(name, values, body):
-                builds = re.search(r"cc|\+\+|clang|make|\$\{?(CC|CXX|NVCC)", repr(body))
-                for value in self._expanded(values, state) if builds else [""]:
+                for value in self._expanded(values, state):
                     state.assignments += f"{name}={shlex.quote(value)};"
                     self._follow(body, state, required)
         return succeeds
@@ -82,7 +82,8 @@ class Shell:
             runs = _negation(succeeds) if operator == "||" else succeeds
             if runs is not False:
                 outcome = self._follow(node, state, required and bool(runs) and at >= last_rescue)
-                succeeds = outcome if runs else None
+                # Whether it runs or not, the chain may come to the same.
+                succeeds = outcome if runs or outcome == (operator == "||") else None
         return succeeds
 
     def _simple(self, node: script.Simple, state: _State, required: bool) -> _Maybe:
@@ -99,7 +100,9 @@ class Shell:
             words = self._expanded(raw[:1], state) + words[1:] or ["true"]
         program = os.path.basename(words[0])
         if self._expands and any(words[: len(question)] == question for question in _QUESTIONS):
-            return required or self._answer(" ".join(raw), state)
+            # A file may be there by the time that the build asks.
+            is_early = not self._made.isdisjoint(map(os.path.basename, words[1:]))
+            return (required or None) if is_early else self._answer(" ".join(raw), state)
         if program == "cd":
             state.directory = os.path.normpath(os.path.join(state.directory, *self._expanded(raw[-1:], state)))
             return True
