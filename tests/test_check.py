@@ -221,7 +221,9 @@ def test_a_gnu_dialect_stays_on_the_host():
 
 
 def test_vv_logs_each_command_with_its_time_and_whether_the_cache_answered(tmp_path):
-    cold, warm = (as_json("check", "--assume=nvcc=13.0", "-vv", env={"XDG_CACHE_HOME": tmp_path}) for _ in range(2))
+    # A GPU's free memory would differ between the runs.
+    env = {"XDG_CACHE_HOME": tmp_path, "CUDA_VISIBLE_DEVICES": ""}
+    cold, warm = (as_json("check", "--assume=nvcc=13.0", "-vv", env=env) for _ in range(2))
     assert re.search(r"(?m)^gpudoctor: +[0-9.]+ s  exit 0 .*ieee\.cpp", cold.err) and "cached" not in cold.err
     assert re.search(r"(?m)^gpudoctor: +[0-9.]+ s  cached .*ieee\.cpp", warm.err)
     assert cold.json == warm.json

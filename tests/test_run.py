@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import shlex
 import shutil
 import signal
@@ -223,7 +224,7 @@ def test_a_check_inside_a_watched_build_is_not_edited():
         shell(f"{prefix} {shlex.join(GPUDOCTOR)} check --no-cache --assume=nvcc=13.0")
         for prefix in (f"{shlex.join(GPUDOCTOR)} run --fix --", "")
     )
-    assert inside.stdout == outside.stdout
+    assert re.sub("[0-9]+ GiB free", "", inside.stdout) == re.sub("[0-9]+ GiB free", "", outside.stdout)
 
 
 @needs_gcc_12_2

@@ -18,7 +18,7 @@ from gpudoctor.model.results import BuildReport, Report
 from gpudoctor.probe.components import component_names
 from gpudoctor.report import registry
 from gpudoctor.rules.assume import parse_assumptions
-from gpudoctor.system.limits import spare_blas_threads
+from gpudoctor.system.limits import prepare_for_numpy
 from gpudoctor.watch.variables import plan_variables
 from gpudoctor.workflows.check import examine, probe, rejudge
 from gpudoctor.workflows.config import load_project
@@ -146,7 +146,7 @@ def test(
     options = replace(project.options, cpu_only=cpu_only, require_gpu=require_gpu, runs_operators=not build_only)
 
     def run_tests(guard: ReferenceGuard) -> int:
-        spare_blas_threads()
+        prepare_for_numpy()
         from gpudoctor.harness.selection import select
         from gpudoctor.workflows.suite import run_suite
 
@@ -235,7 +235,7 @@ def explain(
     log: Annotated[str, typer.Argument(metavar="LOG|-")], output: Format = "text", config: ConfigFile = None
 ) -> None:
     """Name the root cause in a build or run log."""
-    spare_blas_threads()
+    prepare_for_numpy()
     from gpudoctor.workflows.explain import explain_log
 
     reporter = registry.load("formats", output)

@@ -73,7 +73,9 @@ def _names_in(error: Diagnostic) -> Iterator[tuple[str, bool]]:
     qualified = [f"{space}::{word}" for space in ("cub", "thrust") if space in words for word in words]
     quoted = re.findall(r"""["'‘]([\w:]+)""", error.message)
     yield from ((name, True) for name in (*quoted, *words[:1], *qualified))
-    yield from ((name, False) for name in re.findall(r"[A-Za-z_]\w*", error.excerpt))
+    # In a log whose lines were wrapped, the excerpt has run into the message.
+    called = re.findall(r"(\w+)\s*\(", error.message)
+    yield from ((name, False) for name in (*re.findall(r"[A-Za-z_]\w*", error.excerpt), *called))
 
 
 def _library_of(kind: Kind, name: str) -> CudaLibrary | None:

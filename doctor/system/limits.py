@@ -17,6 +17,8 @@ _NO_MEMORY = (
 # nvcc's steps need a few hundred MiB each. Below this, some of them crash or exit without a word on memory.
 _TIGHT_MEMORY = 2**30
 _FEW_PROCESSES = 1024
+# Room for Python, NumPy's libraries and the first buffer of its BLAS.
+_MEMORY_FOR_NUMPY = 192 * 2**20
 
 
 def memory_limit() -> int | None:
@@ -25,8 +27,10 @@ def memory_limit() -> int | None:
     return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
 
 
-def spare_blas_threads() -> None:
-    """Call this before NumPy is imported. Its BLAS starts a thread for each core, and ends the process if it cannot."""
+def prepare_for_numpy() -> None:
+    """Its BLAS takes a buffer and starts a thread for each core as it loads, and ends the process if it cannot."""
+    if (memory_limit() or math.inf) < _MEMORY_FOR_NUMPY:
+        raise exhausted("gpudoctor has too little memory for NumPy")
     processes = resource.getrlimit(resource.RLIMIT_NPROC)[0]
     if memory_limit() or 0 <= processes < _FEW_PROCESSES or _task_limit() < _FEW_PROCESSES:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
