@@ -84,7 +84,8 @@ def test_an_unknown_bug_is_not_blamed_on_the_compiler_without_another_version(tm
     for name in ("as", "ld"):
         script(tmp_path / "bin" / name, f'exec {shutil.which(name)} "$@"')
     body = 'case "$*" in *-fno-ipa-ra*) ;; *-O3*) set -- -DWRONG "$@";; esac'
-    script(tmp_path / "bin" / "g++", f'{body}\nexec {shutil.which("g++")} "$@"')
+    # As Ubuntu builds gcc. It lists that option among its optimisations, and has no switch to turn it off.
+    script(tmp_path / "bin" / "g++", f'{body}\nexec {shutil.which("g++")} -fstack-protector-strong "$@"')
     Path("app.cpp").write_text("int main() {\n#ifdef WRONG\nreturn 1;\n#endif\n}")
     result = as_json("bisect", "app.cpp", env={"PATH": tmp_path / "bin"}).json
     assert (result["cure"], result["verdict"], result["known_rule"]) == (["-fno-ipa-ra"], "unknown", None)

@@ -38,7 +38,14 @@ _NOT_OPTIMISATIONS = re.compile(r"exceptions|rtti|unwind|threadsafe|math|signed-
 def accepted(flags: Iterable[str], host: Host, workspace: Workspace) -> OptionList:
     """Those of the flags that this compiler has."""
     compile_nothing = [host.path, "-Werror", "-O2", "-fsyntax-only", "-x", "c++", os.devnull]
-    return host_options(*(flag for flag in flags if workspace.run([*compile_nothing, flag]).ok))
+
+    def good_ones(some: list[str]) -> list[str]:
+        if workspace.run([*compile_nothing, *some]).ok:
+            return some
+        half = len(some) // 2
+        return good_ones(some[:half]) + good_ones(some[half:]) if half else []
+
+    return host_options(*good_ones(list(flags)))
 
 
 def gcc_optimisations(host: Host, failing_level: str, workspace: Workspace) -> OptionList:
@@ -52,4 +59,5 @@ def gcc_optimisations(host: Host, failing_level: str, workspace: Workspace) -> O
     added = set(enabled(level)) - set(enabled(max(0, level - 1)))
     names = sorted((name for name in enabled(3) if not _NOT_OPTIMISATIONS.search(name)), key=lambda n: n not in added)
     switches = [f"-fno-{name}" for name in names if not name.startswith("no-")]
-    return host_options(*(switch for switch in [*switches, "-fno-inline"] if switch not in LANGUAGE_RULES))
+    # Not all have such a switch: Ubuntu's gcc lists -fstack-protector-strong.
+    return accepted((switch for switch in [*switches, "-fno-inline"] if switch not in LANGUAGE_RULES), host, workspace)
