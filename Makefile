@@ -11,7 +11,7 @@ extras = $(if $(strip $(1)),[$(subst $() ,$(comma),$(strip $(1)))])
 SOURCES := pyproject.toml $(shell find doctor checks -type f -not -name '*.pyc')
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint test-toolchains test-image docs
+.PHONY: demo test lint test-slow test-toolchains test-image docs
 
 demo: $(VENV)/installed
 	$(BIN)/gpudoctor test --build-type auto
@@ -24,6 +24,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p gpudoctor
 	$(BIN)/lint-imports --no-cache
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 8 -m slow
 
 test-toolchains: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto -m toolchains

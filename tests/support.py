@@ -82,3 +82,8 @@ seeded = settings(derandomize=True, deadline=None, database=None, suppress_healt
 needs_gpu = pytest.mark.gpu
 needs_gcc_12_2 = pytest.mark.gcc_12_2
 needs_no_gpu = pytest.mark.skipif(HAS_GPU, reason="is about machines with no GPU")
+
+
+def slow_but(values, *in_ci):
+    """Parameters, of which only these are not marked as slow."""
+    return [pytest.param(value, marks=() if value in in_ci else pytest.mark.slow) for value in values]

@@ -107,6 +107,7 @@ def several_files(program):
         "for f in *.cpp; do g++ -c $f; done && g++ *.o && ./a.out",
     ],
 )
+@pytest.mark.slow
 def test_a_command_with_its_own_level_is_narrowed_to_a_file(text):
     several_files("ub_aliasing")
     result = as_json("bisect", "--", "sh", "-c", text).json

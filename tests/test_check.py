@@ -184,6 +184,7 @@ def test_store_merging_is_found_under_wide_vectors_and_old_standards(flags):
         ["--flags=-gencode arch=compute_80,code=lto_80 -rdc=true"],
     ],
 )
+@pytest.mark.slow
 def test_link_time_optimisation_is_a_fault_only_if_a_real_link_fails(options):
     run = as_json("check", "--fix", "--assume=gpu=8.6", *options)
     Path("k.cu").write_text("__global__ void k() {}\nint main() {}")

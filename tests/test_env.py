@@ -31,6 +31,7 @@ def under_env(text, options="", **env):
         "CFLAGS += -O3\napp: ; nvcc -x cu $(CFLAGS) -Xcompiler -O3 app.cpp -o app",
     ],
 )
+@pytest.mark.slow
 def test_a_makefile_that_optimises_is_still_right(rule, options):
     miscompiled_project()
     Path("Makefile").write_text(rule + "\n")

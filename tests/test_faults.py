@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support import GPUDOCTOR, PROGRAMS, REPOSITORY, as_json, environment, gpudoctor, script
+from support import GPUDOCTOR, PROGRAMS, REPOSITORY, as_json, environment, gpudoctor, script, slow_but
 
 QUICK = ["--assume", "gcc=12.2", "--assume", "nvcc=13.0"]
 
@@ -251,7 +251,7 @@ def test_a_low_memory_limit_gives_the_right_answer_or_names_the_limit(arguments,
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become a user who has no other process")
-@pytest.mark.parametrize("processes", [1, 2, 4, 6, 8, 11, 14])
+@pytest.mark.parametrize("processes", slow_but([1, 2, 4, 6, 8, 11, 14], 1, 2, 4, 6))
 def test_a_low_process_limit_gives_the_right_answer_or_names_the_limit(processes, scratch):
     # The limit does not bind root. This user keeps only root's access to files.
     user = ["setpriv", f"--reuid={54000 + processes}", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]

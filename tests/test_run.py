@@ -27,6 +27,7 @@ from support import (
     needs,
     needs_gcc_12_2,
     script,
+    slow_but,
 )
 
 BUILD = "cmake -B build >/dev/null && cmake --build build >/dev/null && build/app"
@@ -55,7 +56,7 @@ def is_level(word):
 
 
 @needs_gcc_12_2
-@pytest.mark.parametrize("system", BUILDS)
+@pytest.mark.parametrize("system", slow_but(BUILDS, "make", "cmake-ninja"))
 def test_calls_differ_only_as_the_table_allows(system, tmp_path):
     files, text = BUILDS[system]
     seen = {}
@@ -106,7 +107,9 @@ def test_no_way_of_calling_the_compiler_escapes(compile_, options, tmp_path):
 
 @needs_gcc_12_2
 @needs("ccache")
-@pytest.mark.parametrize("launcher", ["ccache g++", "masquerade/g++", "static/ccache g++", "ccache ./mpicxx"])
+@pytest.mark.parametrize(
+    "launcher", slow_but(["ccache g++", "masquerade/g++", "static/ccache g++", "ccache ./mpicxx"], "ccache g++")
+)
 def test_a_warm_ccache_does_not_give_back_the_old_object(launcher, tmp_path):
     Path("masquerade").mkdir()
     os.symlink(shutil.which("ccache"), "masquerade/g++")
