@@ -108,10 +108,9 @@ class TreeCopy:
             return True
         elif entry.is_file():
             self._copy_file(source, target, entry.stat())
-            for named in (
-                set(_PATH_UPWARD.findall(read_if_present(source))) if _BUILD_FILE.fullmatch(entry.name) else ()
-            ):
-                self._takes(Path(os.path.realpath(source.parent / named)))
+            if _BUILD_FILE.fullmatch(entry.name):
+                for named in set(_PATH_UPWARD.findall(read_if_present(source))):
+                    self._takes(Path(os.path.realpath(source.parent / named)))
         return False
 
     def _copy_file(self, source: Path, target: Path, status: os.stat_result) -> None:

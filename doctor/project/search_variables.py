@@ -5,11 +5,12 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpudoctor.system.workspace import NVCC_FLAG_VARIABLES
 from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.watch.calls import with_nvcc_variables
 
 _FOLDER_OPTIONS = {"CPATH": "-I", "C_INCLUDE_PATH": "-isystem", "CPLUS_INCLUDE_PATH": "-isystem", "LIBRARY_PATH": "-L"}
-_NVCC_FLAGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
-SEARCH_VARIABLES = ("PATH", "NVCC_CCBIN", *_NVCC_FLAGS, *_FOLDER_OPTIONS)
+SEARCH_VARIABLES = ("PATH", "NVCC_CCBIN", *NVCC_FLAG_VARIABLES, *_FOLDER_OPTIONS)
 
 
 def with_own_variables(
@@ -32,8 +33,7 @@ def with_own_variables(
         call = call.adding([word for folder in added for word in (option, folder)])
     if call.family != "nvcc":
         return call
-    before, after = (changed.get(name, "").split() for name in _NVCC_FLAGS)
-    call = replace(call, options=CompilerCall.of_flags("nvcc", [*before, *call.flags, *after]).options)
+    call = with_nvcc_variables(call, changed)
     named = call.last("-ccbin") or own.get("NVCC_CCBIN")
     host = found_anew(named or "gcc") or (None if call.has("-ccbin") else changed.get("NVCC_CCBIN"))
     return call.without("-ccbin").adding(["-ccbin", host]) if host else call

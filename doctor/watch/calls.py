@@ -4,12 +4,13 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpudoctor.system.files import read_response_file
 from gpudoctor.system.workspace import NVCC_FLAG_VARIABLES, with_path
+from gpudoctor.toolchain.arguments import ReadFile, no_files
 from gpudoctor.toolchain.call import LAUNCHERS, CompilerCall, family_of
 from gpudoctor.watch.interposer import unloading_variables
 from gpudoctor.watch.server import Answer, Process
@@ -96,11 +97,15 @@ def recognise(process: Process) -> SeenCall | None:
         return read_response_file(os.path.join(process.directory, name))
 
     call = CompilerCall.of_command(process.arguments, family, read)
-    if family == "nvcc":
-        before, after = (process.environ.get(name, "").split() for name in NVCC_FLAG_VARIABLES)
-        if before or after:
-            call = replace(call, options=CompilerCall.of_flags("nvcc", [*before, *call.flags, *after], read).options)
-    return SeenCall(call, process, compiler)
+    return SeenCall(with_nvcc_variables(call, process.environ, read), process, compiler)
+
+
+def with_nvcc_variables(call: CompilerCall, environ: Mapping[str, str], read: ReadFile = no_files) -> CompilerCall:
+    """The call between the flags that nvcc takes from the environment."""
+    before, after = (environ.get(name, "").split() for name in NVCC_FLAG_VARIABLES)
+    if call.family != "nvcc" or not (before or after):
+        return call
+    return replace(call, options=CompilerCall.of_flags("nvcc", [*before, *call.flags, *after], read).options)
 
 
 def _find(name: str, process: Process) -> str | None:

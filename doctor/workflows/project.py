@@ -24,6 +24,7 @@ from gpudoctor.rules.evaluate import configuration_faults
 from gpudoctor.system.files import read_if_present
 from gpudoctor.system.workspace import NVCC_FLAG_VARIABLES, Workspace
 from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.watch.calls import with_nvcc_variables
 from gpudoctor.watch.variables import run_variables
 from gpudoctor.workflows.check import conclude, probe, try_and_fix
 from gpudoctor.workflows.compilers import NOT_FOR_OTHERS, Compilers
@@ -105,9 +106,8 @@ def _as_it_will_run(
     call: CompilerCall, located: Located, environ: Mapping[str, str], edits: Edits | None
 ) -> CompilerCall:
     # The calls of setup.py were seen as they ran, with these variables in them.
-    if call.family == "nvcc" and located.system != "setup.py":
-        before, after = (environ.get(name, "").split() for name in NVCC_FLAG_VARIABLES)
-        call = replace(call, options=CompilerCall.of_flags("nvcc", [*before, *call.flags, *after]).options)
+    if located.system != "setup.py":
+        call = with_nvcc_variables(call, environ)
     # A cure is for the plan's compiler, and clang rejects gcc's. The trials get the cures by another way.
     return edit_call(call, replace(edits, debug=False, host_cures=())) if edits else call
 
