@@ -40,6 +40,10 @@ class CudaLibrary(NamedTuple):
     # Shown in the report's row even when it is missing.
     is_common: bool = False
 
+    def cuda_majors(self, soname: str) -> list[int]:
+        """The major releases of CUDA in which this number follows `.so.`."""
+        return [cuda for cuda in (11, 12, 13) if soname and self.soname(cuda) == soname]
+
     @property
     def is_in_toolkit(self) -> bool:
         """Whether it is released with the toolkit, and not by itself."""
@@ -173,6 +177,17 @@ FIRST_RELEASE = {
     "cuda_fp6.h": "12.8",
     "cuda_fp4.h": "12.8",
 }
+# NVIDIA's libraries that no build is checked for, and that matter only at run time: the stem of each one's wheel.
+OTHER_LIBRARIES = {
+    "cusparseLt": "nvidia-cusparselt",
+    "nvshmem_host": "nvidia-nvshmem",
+    "cutensor": "cutensor",
+    "cutensorMg": "cutensor",
+    "cudss": "nvidia-cudss",
+}
+# These come with the driver, as libcuda.so.1 and NVML do.
+DRIVER_LIBRARIES = ("cuda", "nvidia-ml", "nvcuvid", "nvidia-encode", "nvidia-ptxjitcompiler", "nvoptix")
+_WINDOWS_NAMES = {"nvcuda": "cuda", "nvml": "nvidia-ml"}
 _REQUIREMENT = r"([A-Za-z][\w-]*)\s*((?:[<>=!~]+\s*[0-9.*]*\s*,?\s*)*)[\s,;]*"
 
 
@@ -186,6 +201,33 @@ def with_link_name(name: str) -> CudaLibrary | None:
     stem = re.sub(r"^lib|(_static\w*)?(\.a|\.so[.0-9]*)?$", "", name)
     # NVTX had a library until 12.8.
     return LIBRARIES["nvtx"] if stem == "nvToolsExt" else next((e for e in LIBRARIES.values() if stem in e.links), None)
+
+
+def stem_of_file(name: str) -> str:
+    """`cublasLt` for libcublasLt.so.12, for auditwheel's libcublasLt-1a2b3c4d.so.12, and for cublasLt64_12.dll."""
+    match = re.fullmatch(r"(?:lib)?(.+?)(?:(?:[-.][0-9a-f]{8})*\.so\b.*|(?:64)?(?:_[0-9]+)*\.(?i:dll))", name)
+    return match[1] if match else name
+
+
+def number_of_file(name: str) -> str:
+    """`12` for libcublas.so.12.4 and for cublas64_12.dll; or nothing."""
+    # Windows adds the minor version to some, as in cudart64_110.dll.
+    match = re.search(r"\.so\.([0-9]+)|_([0-9]{1,2})[0-9]?(?:_[0-9])?\.(?i:dll)", name)
+    return match[1] or match[2] if match else ""
+
+
+def with_file_name(name: str) -> CudaLibrary | None:
+    """The library that a loader is asked for by this name, on Linux or Windows."""
+    stem = stem_of_file(name)
+    stem = _WINDOWS_NAMES.get(stem.lower(), stem)
+    # These two come in many files.
+    family = next((family for family in ("cudnn", "nvinfer") if stem.startswith(family)), stem)
+    return with_link_name(family) if stem != name else None
+
+
+def is_nvidias(name: str) -> bool:
+    """Whether a file of this name is one of CUDA's libraries."""
+    return stem_of_file(name) in OTHER_LIBRARIES or with_file_name(name) is not None
 
 
 def with_cmake_name(name: str) -> CudaLibrary | None:

@@ -105,6 +105,11 @@ _TORCH_INDEXES = {
     "12.6": ("2.14", 50, 99),
     "11.8": ("2.7", 50, 99),
 }
+# Per gcc: the last number of the newest symbols in its libstdc++, as the 30 of GLIBCXX_3.4.30.
+_LIBSTDCXX = {
+    "GLIBCXX": {4: 20, 5: 21, 6: 22, 7: 24, 8: 25, 9: 28, 11: 29, 12: 30, 13: 32, 14: 33, 15: 34},
+    "CXXABI": {4: 8, 5: 9, 6: 10, 7: 11, 9: 12, 11: 13, 13: 14, 14: 15},
+}
 
 
 def newest_cuda() -> str:
@@ -184,3 +189,19 @@ def cuda_of_driver(driver: str) -> str:
     own = numbers(driver)
     supported = [cuda for cuda, row in _CUDA.items() if "driver" in row and numbers(row["driver"])[: len(own)] <= own]
     return max(supported, default="6.5", key=numbers)
+
+
+def cuda_of_ptx(version: str) -> str:
+    """The release of CUDA that writes this version of PTX; nothing for one before CUDA 11."""
+    first, second = release(version)
+    # PTX 8.6 was CUDA 12.7's, which was never released; and 12.6 still wrote 8.5.
+    return f"{first + 4}.{second + (first == 8 and second >= 6)}" if first >= 7 else ""
+
+
+def first_gcc_with(version: str) -> int | None:
+    """The first gcc whose libstdc++ has a version of symbols, such as GLIBCXX_3.4.30."""
+    family, _, number = version.partition("_")
+    if family not in _LIBSTDCXX or len(numbers(number)) < 3:
+        return None
+    last = numbers(number)[2]
+    return next((gcc for gcc, newest in _LIBSTDCXX[family].items() if last <= newest), max(_LIBSTDCXX[family]) + 1)

@@ -231,6 +231,31 @@ def run(
 
 
 @app.command(cls=Command)
+@with_shared_options(only=("python", "fail_on", "require_gpu", "timeout"))
+def inspect(
+    project: Project,
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="PATH", help="Programs, libraries, objects, wheels or folders. With none, the Python environment."
+        ),
+    ] = None,
+    assume: Annotated[
+        list[str] | None, option("--assume", "KEY=VALUE", "The gpu, driver, glibc or gcc of another machine.")
+    ] = None,
+    output: Format = "text",
+) -> None:
+    """Tell whether binaries will load and run here, by reading them; nothing is loaded or imported."""
+    from gpudoctor.workflows.inspect import inspect as inspect_paths
+
+    reporter = registry.load("formats", output)
+    options = replace(project.options, assume=parse_assumptions(assume or (), component_names()))
+    with project.workspace() as workspace:
+        inspection = inspect_paths(paths or (), options, project.book, workspace)
+    _finish(reporter.render(inspection, project.verbose), inspection.ok)
+
+
+@app.command(cls=Command)
 def explain(
     log: Annotated[str, typer.Argument(metavar="LOG|-")], output: Format = "text", config: ConfigFile = None
 ) -> None:

@@ -91,11 +91,12 @@ def path_and_arguments(words: Sequence[str]) -> tuple[Path | None, list[str]]:
     return (Path(paths[0]) if paths else None), arguments
 
 
-def with_shared_options(*, policy: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the shared options, and pass them on as its first argument, a `Project`."""
-    kinds = {
-        name: _annotation(name, setting) for name, setting in SETTINGS.items() if policy or setting.group != "Policy"
-    }
+def with_shared_options(
+    *, policy: bool = True, only: Sequence[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the shared options, or `only` these, and pass them on as its first argument, a `Project`."""
+    names = only or [name for name, setting in SETTINGS.items() if policy or setting.group != "Policy"]
+    kinds = {name: _annotation(name, SETTINGS[name]) for name in names}
     kinds |= {"config": ConfigFile, "verbose": _Verbose}
     if policy:
         kinds["ignore"] = _Ignore

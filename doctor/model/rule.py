@@ -12,6 +12,7 @@ from gpudoctor.model.results import CaseResult, Severity, Side
 
 # From a fact's name to a version range or a word. All of its entries must hold.
 Condition = dict[str, str]
+RuleSubject = Literal["system", "toolkit", "host", "arch", "gpu", "python", "tests", "libraries", "project", "binaries"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,8 @@ class RuleMatch:
     trials: tuple[str, ...] = ()
     # The ids of the CUDA libraries whose installing would remove it.
     libraries: tuple[str, ...] = ()
+    # Remedies for this very case, which replace the rule's general ones.
+    remedies: tuple[str, ...] = ()
 
 
 def seen(*evidence: str, severity: Severity | None = None, title: str = "", **values: str) -> RuleMatch:
@@ -101,7 +104,7 @@ class Rule:
     id: str
     title: str
     severity: Severity = "warning"
-    subject: Literal["system", "toolkit", "host", "arch", "gpu", "python", "tests", "libraries", "project"] = "host"
+    subject: RuleSubject = "host"
     cause: str = ""
     when: tuple[Condition, ...] = ()
     untried: tuple[Condition, ...] = ()

@@ -1,7 +1,8 @@
-"""Run as a script by another environment's interpreter, to learn where it imports from."""
+"""Run as a script by another environment's interpreter, to learn what it is and where it imports from."""
 
 import json
 import sys
 
 if __name__ == "__main__":
-    print("\ngpudoctor:" + json.dumps({"path": sys.path}))
+    version = ".".join(map(str, sys.version_info[:2]))
+    print("\ngpudoctor:" + json.dumps({"path": sys.path, "executable": sys.executable, "version": version}))

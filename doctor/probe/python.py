@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Nvrtc, Python
@@ -25,22 +26,38 @@ from gpudoctor.toolchain.versions import major
 _NVRTC_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "PYTHONPATH")
 
 
+class Interpreter(NamedTuple):
+    """A Python, as it describes itself."""
+
+    python: Python
+    folders: list[str]
+    # The program itself, where `python.path` may be a shim; and a version such as 3.12.
+    executable: str = ""
+    version: str = ""
+
+
+def find_interpreter(chosen: SourcedValue | None, workspace: Workspace) -> Interpreter:
+    """The one that was named, or else the one that runs gpudoctor."""
+    if not chosen:
+        version = "{}.{}".format(*sys.version_info)
+        return Interpreter(Python("ok", path=sys.executable), list(filter(None, sys.path)), sys.executable, version)
+    name = os.path.join(chosen.value, "bin", "python") if os.path.isdir(chosen.value) else chosen.value
+    if not (path := workspace.which(name)):
+        raise UsageError(f"{chosen.source} names '{chosen.value}', which is not a Python interpreter or environment")
+    python = Python("ok", path=path, named=chosen.origin == "named")
+    answer, result = ask_child([path], "path_child.py", [], workspace)
+    if answer is None:
+        state, detail = failure(path, result)
+        return Interpreter(replace(python, state=state, detail=detail), [])
+    return Interpreter(python, answer["path"], answer["executable"], answer["version"])
+
+
 def probe_python(chosen: SourcedValue | None, workspace: Workspace) -> tuple[Python, list[str]]:
     """The environment, and the folders that it imports from."""
-    python, folders = Python("ok", path=sys.executable), [folder for folder in sys.path if folder]
-    if chosen:
-        name = os.path.join(chosen.value, "bin", "python") if os.path.isdir(chosen.value) else chosen.value
-        if not (path := workspace.which(name)):
-            raise UsageError(
-                f"{chosen.source} names '{chosen.value}', which is not a Python interpreter or environment"
-            )
-        python = Python("ok", path=path, named=chosen.origin == "named")
-        answer, result = ask_child([path], "path_child.py", [], workspace)
-        if answer is None:
-            state, detail = failure(path, result)
-            return replace(python, state=state, detail=detail), []
-        folders = answer["path"]
-    python = _read_packages(python, folders)
+    python, folders, *_ = find_interpreter(chosen, workspace)
+    if python.state != "ok":
+        return python, folders
+    python = read_packages(python, folders)
     site_packages = tuple(
         folder for folder in folders if folder.endswith("-packages") or os.path.isdir(f"{folder}/nvidia")
     )
@@ -58,7 +75,8 @@ def _torch_cuda_home(workspace: Workspace) -> str:
     return workspace.environ.get("CUDA_HOME") or workspace.environ.get("CUDA_PATH") or guess
 
 
-def _read_packages(python: Python, folders: Sequence[str]) -> Python:
+def read_packages(python: Python, folders: Sequence[str]) -> Python:
+    """The environment with its CuPy and its torch."""
     for folder in filter(os.path.isdir, folders):
         names = glob.glob("cupy*.dist-info", root_dir=folder)
         found = (re.fullmatch(r"(cupy(?:[_-](?:cuda|rocm)\w+)?)-(.+)\.dist-info", name) for name in sorted(names))

@@ -11,6 +11,7 @@ from gpudoctor.model.results import (
     Difference,
     Explanation,
     Finding,
+    Inspection,
     Listing,
     Plan,
     Reference,
@@ -23,6 +24,7 @@ from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
 from gpudoctor.report.machine_rows import machine_table
 
 _MOST_FAILURES = 20
+_MOST_ARTIFACTS = 8
 _GLOSSES = {"compiler-bug": " (likely, not proven)", "flag-semantics": " (a flag changes what the program means)"}
 
 
@@ -36,6 +38,8 @@ def outline(result: Result, verbose: bool) -> list[Block]:
         return [Line(case.id) for case in result.cases]
     if isinstance(result, Explanation):
         return list(_explanation(result))
+    if isinstance(result, Inspection):
+        return list(_inspection(result, verbose))
     if isinstance(result, Difference):
         return list(_difference(result))
     if isinstance(result, Diagnosis):
@@ -164,6 +168,41 @@ def _explanation(explanation: Explanation) -> Iterator[Block]:
         yield Line(f"Root cause: {explanation.findings[0].id}", "error")
     else:
         yield Line("No known toolchain fault is in this log. If the build failed, look to the code first.", "good")
+
+
+def _inspection(inspection: Inspection, verbose: bool) -> Iterator[Block]:
+    head = [*(("Read", place) for place in inspection.examined), ("For", inspection.machine)]
+    yield Table((), [("plain", row) for row in head])
+    shown = inspection.artifacts
+    if not verbose and len(shown) > _MOST_ARTIFACTS:
+        shown = tuple(sorted(shown, key=lambda artifact: -sum(artifact.images.values()))[:_MOST_ARTIFACTS])
+    rows: list[tuple[Tone, tuple[str, ...]]] = [
+        (
+            "plain",
+            (each.path.rpartition("-packages/")[2], " ".join(each.machine_code) or "-", " ".join(each.ptx) or "-"),
+        )
+        for each in shown
+    ]
+    if rows:
+        yield from (Gap(), Table(("File", "Machine code", "PTX"), rows))
+    if more := len(inspection.artifacts) - len(shown):
+        yield Line(f"{more} more with GPU code: -v shows them all", "quiet")
+    quiet = [finding for finding in inspection.findings if finding.severity == "info" and not verbose]
+    for finding in inspection.findings:
+        if finding not in quiet:
+            yield from (Gap(), _finding(finding, verbose))
+    yield Gap()
+    yield from (Line(f"info[{each.id}]: {each.title}", "quiet") for each in quiet if not each.shown_in_rows)
+    yield from (Line(note, "quiet") for note in inspection.notes)
+    yield from (Line(f"{rule} fired, and is waived: {why}", "quiet") for rule, why in inspection.waived.items())
+    if errors := dict.fromkeys(finding.id for finding in inspection.findings if finding.severity == "error"):
+        yield Line(f"Will not run: {', '.join(errors)}", "error")
+    elif not inspection.ok:
+        yield Line("Failed on a warning, as --fail-on asks", "error")
+    elif any(each.severity == "warning" for each in inspection.findings):
+        yield Line("No error was found, but see the warnings.", "warning")
+    else:
+        yield Line("No fault was found.", "good")
 
 
 def _difference(difference: Difference) -> Iterator[Block]:

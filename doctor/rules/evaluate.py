@@ -99,6 +99,7 @@ def merge_matches(rule: Rule, matches: Sequence[RuleMatch], options: Options) ->
         libraries=tuple(dict.fromkeys(name for match in gravest for name in match.libraries)),
         severity=severity,
         title=gravest_first[0].title,
+        remedies=tuple(dict.fromkeys(text for match in gravest for text in match.remedies)),
         values={key: value for match in reversed(gravest_first) for key, value in match.values.items()},
         forbids_release=not beyond_debug and (enforced or any(match.forbids_release for match in matches)),
         side=gravest_first[0].side or rule.side,

@@ -35,7 +35,7 @@ def make_finding(
         remedies=(
             *(Remedy(text, verified=True) for text in tried),
             *library_remedies(match.libraries, values, libraries or {}),
-            *remedies_for(rule, values),
+            *(map(Remedy, match.remedies) if match.remedies else remedies_for(rule, values)),
         ),
         sources=rule.sources,
         cause=rule.cause,

@@ -31,6 +31,8 @@ def _occasions(rule: Rule) -> Iterator[str]:
         yield "the probes or the run show it"
     elif rule.subject == "project":
         yield "`check PATH`, or the name in a tool's error, shows it"
+    elif rule.subject == "binaries":
+        yield "`inspect`, or the name in a tool's error, shows it"
     if rule.log or rule.log_hint:
         yield "a trial's output or a log shows it"
     elif rule.trial_log:

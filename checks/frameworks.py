@@ -1,0 +1,67 @@
+"""What torch and its kin do at run time that their binaries do not show."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+_TORCH_LIBRARY = re.compile(
+    r"(lib)?(torch(_(cpu|cuda|python|global_deps)(_(cu|cpp|linalg))?)?|c10(_cuda)?|shm)\.(so|dll)"
+)
+# c10, at, torch and caffe2, as functions, methods, variables and the data of classes.
+_TORCH_SYMBOL = re.compile(
+    r"_Z(T[VISHW]|GV)?NK?(3c10|2at|5torch|6caffe2|4c10d)|_Z[0-9]+THP|THP[A-Z]|THC[A-Z]|aoti_torch_|torch_"
+)
+# They refuse to be imported beside a torch of another major release of CUDA.
+TORCHS_COMPANIONS = ("torchvision", "torchaudio")
+# Libraries that a package has plug-ins for, and works without.
+_OPTIONAL = {"cupy": ("cudnn", "nccl", "cutensor", "cutensorMg", "cusparseLt")}
+# Packages that open CUDA's libraries by name when they first use the GPU, and then fail or fall back to the CPU.
+_OPENED_BY_NAME = {
+    r"jax-cuda[0-9]+-plugin": ("cudart", "cublas", "cudnn", "cufft", "cusolver", "cusparse"),
+    r"tensorflow|tf-nightly": ("cudart", "cublas", "cudnn", "cufft", "cusolver", "cusparse"),
+    r"ctranslate2": ("cublas",),
+}
+
+
+def is_torch_library(name: str) -> bool:
+    """Whether a file of this name comes with torch."""
+    return _TORCH_LIBRARY.fullmatch(name) is not None
+
+
+def needs_torch(needed: Iterable[str]) -> bool:
+    """Whether a binary that needs these libraries is an extension of torch."""
+    return any(map(is_torch_library, needed))
+
+
+def is_torch_symbol(name: str) -> bool:
+    """Whether some release of torch defines a symbol, as far as its name shows."""
+    return _TORCH_SYMBOL.match(name) is not None
+
+
+def is_optional(package: str, stem: str) -> bool:
+    """Whether a package is whole without a library, named as `catalogue.stem_of_file` names it."""
+    is_tensorrt = stem.startswith(("nvinfer", "nvonnxparser")) and "tensorrt" not in package
+    return is_tensorrt or stem in _OPTIONAL.get(package.partition("-")[0], ())
+
+
+def opened_by_name(package: str) -> tuple[str, ...]:
+    """The ids of the catalogue's libraries that a package needs for the GPU, and is not linked with."""
+    return next((ids for pattern, ids in _OPENED_BY_NAME.items() if re.fullmatch(pattern, package)), ())
+
+
+def cuda_major_of(requirements: Sequence[str]) -> int:
+    """The release of CUDA whose wheels a package asks for, in any of its extras; 0 if that is none, or several."""
+    majors = {match[1] for text in requirements if (match := re.match(r"nvidia[\w-]+[-_]cu([0-9]{2})\b", text))}
+    return int(majors.pop()) if len(majors) == 1 else 0
+
+
+def wheel_requirement(stem: str, requirements: Sequence[str]) -> Requirement | None:
+    """What a package asks of the wheel that has a library, without the marker that says when."""
+    for text in requirements:
+        if re.match(rf"(?i)(nvidia[-_](cuda[-_])?)?{re.escape(stem)}([-_]cu[0-9]+)?(?![\w-])", text):
+            try:
+                return Requirement(text.partition(";")[0])
+            except InvalidRequirement:
+                continue
+    return None

@@ -1,0 +1,1 @@
+"""Reading executables, libraries, wheels and Python environments. Nothing here loads or imports them."""

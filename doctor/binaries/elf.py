@@ -1,0 +1,194 @@
+"""ELF files and static libraries."""
+
+import contextlib
+import io
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO, NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
+from elftools.elf.elffile import ELFFile
+
+from gpudoctor.binaries.fatbin import combined, read_gpu_code
+from gpudoctor.model.binaries import Binary, BinaryKind
+from gpudoctor.model.errors import UsageError
+
+ELF_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
+GPU = "gpu"
+_CPUS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_PPC64": "ppc64le", "EM_386": "i686", "EM_CUDA": GPU}
+_WEAK_VERSION = 2
+_GLOBAL, _UNDEFINED = 1, 0
+_MEMBER_HEADER = struct.Struct("16s32x10s2s")
+# pyelftools meets a malformed file with any of these.
+_MALFORMED = (
+    *(ELFError, ConstructError, ValueError, OverflowError, LookupError, AssertionError, AttributeError, TypeError),
+    *(struct.error, RecursionError, ZeroDivisionError),
+)
+
+
+class DamagedError(UsageError):
+    """A file that starts as a binary, and cannot be read as one."""
+
+
+class Symbols(NamedTuple):
+    """A file's dynamic symbols."""
+
+    # Hashes, since a framework defines some hundred thousand long names.
+    defined: frozenset[int]
+    # Those that it cannot do without.
+    undefined: tuple[bytes, ...]
+
+    def defines(self, name: bytes) -> bool:
+        """Whether it has this symbol."""
+        return hash(name) in self.defined
+
+
+def is_binary(start: bytes) -> bool:
+    """Whether a file that starts with these eight bytes is one for `read_binary`."""
+    return start.startswith((ELF_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC))
+
+
+def read_binary(path: str) -> Binary:
+    """An ELF file or a static library. One that is cut short or malformed raises DamagedError."""
+    with _opened(path) as file:
+        magic = file.read(len(ARCHIVE_MAGIC))
+        if magic not in (ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC):
+            return _read_elf(path, file)
+        members = list(_members(path, file, is_thin=magic == THIN_ARCHIVE_MAGIC))
+    return Binary(path, "archive", members[0].cpu if members else "", combined(each.gpu_code for each in members))
+
+
+def read_symbols(path: str) -> Symbols:
+    """The dynamic symbols of an ELF file, or none if it has no table of them."""
+    with _opened(path) as file:
+        elf = ELFFile(file)
+        table = next(elf.iter_sections("SHT_DYNSYM"), None)
+        if table is None:
+            return Symbols(frozenset(), ())
+        names = _contents(file, elf.get_section(table["sh_link"]))
+        # pyelftools takes seconds over a table that this unpacks in milliseconds.
+        layout = ("<" if elf.little_endian else ">") + ("IBxH16x" if elf.elfclass == 64 else "I8xBxH")
+        defined, undefined = [], []
+        for at, info, section in struct.iter_unpack(layout, _contents(file, table)):
+            name = names[at : names.index(b"\0", at)]
+            if section != _UNDEFINED:
+                defined.append(hash(name))
+            elif info >> 4 == _GLOBAL:
+                undefined.append(name)
+    return Symbols(frozenset(defined), tuple(undefined))
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except DamagedError:
+        raise
+    except EOFError as error:
+        raise DamagedError(f"{path} is truncated: {error}") from error
+    except (*_MALFORMED, OSError) as error:
+        if isinstance(error, OSError) and error.filename:
+            raise DamagedError(f"cannot read {error.filename}: {error.strerror}") from error
+        raise DamagedError(f"{path} is truncated or malformed: {str(error) or type(error).__name__}") from error
+
+
+def _within(file: BinaryIO, start: int, size: int) -> None:
+    if start + size > (length := file.seek(0, os.SEEK_END)):
+        raise EOFError(f"it has {length} bytes, and its headers describe {start + size}")
+
+
+def _contents(file: BinaryIO, section: Any) -> bytes:
+    _within(file, section["sh_offset"], section["sh_size"])
+    file.seek(section["sh_offset"])
+    return file.read(section["sh_size"])
+
+
+def _read_elf(path: str, file: BinaryIO) -> Binary:
+    elf = ELFFile(file)
+    _within(file, elf["e_shoff"], elf["e_shnum"] * elf["e_shentsize"])
+    cpu = _CPUS.get(elf["e_machine"], str(elf["e_machine"]).removeprefix("EM_").lower())
+    sections = {section.name: section for section in elf.iter_sections()}
+    binary = Binary(path, "object", cpu)
+    if elf["e_type"] in ("ET_EXEC", "ET_DYN") and cpu != GPU:
+        binary = _with_versions(_with_dynamic_entries(binary, elf, file), sections)
+    # Once it is linked, relocatable code stays in the file, but is not what runs.
+    names = (
+        (".nv_fatbin",) if ".nv_fatbin" in sections and binary.kind != "object" else (".nv_fatbin", "__nv_relfatbin")
+    )
+    code = [sections[name] for name in names if name in sections and sections[name]["sh_type"] != "SHT_NOBITS"]
+    for section in code:
+        _within(file, section["sh_offset"], section["sh_size"])
+    return replace(binary, gpu_code=combined(read_gpu_code(file, s["sh_offset"], s["sh_size"]) for s in code))
+
+
+def _with_dynamic_entries(binary: Binary, elf: ELFFile, file: BinaryIO) -> Binary:
+    interpreter, tags = "", list[Any]()
+    segment: Any
+    for segment in elf.iter_segments():
+        _within(file, segment["p_offset"], segment["p_filesz"])
+        if segment["p_type"] == "PT_INTERP" and segment["p_filesz"]:
+            interpreter = segment.get_interp_name()
+        elif segment["p_type"] == "PT_DYNAMIC" and segment["p_filesz"]:
+            tags = list(segment.iter_tags())
+
+    def values(name: str) -> tuple[str, ...]:
+        return tuple(getattr(tag, name) for tag in tags if tag["d_tag"] == f"DT_{name.upper()}")
+
+    soname = "".join(values("soname")[:1])
+    kind: BinaryKind = "executable" if elf["e_type"] == "ET_EXEC" or (interpreter and not soname) else "library"
+    rpath, runpath = (tuple(part for text in values(name) for part in text.split(":")) for name in ("rpath", "runpath"))
+    return replace(
+        binary, kind=kind, soname=soname, interpreter=interpreter, needed=values("needed"), rpath=rpath, runpath=runpath
+    )
+
+
+def _with_versions(binary: Binary, sections: dict[str, Any]) -> Binary:
+    needed = [
+        (library.name, version.name)
+        for library, versions in _version_entries(sections, "SHT_GNU_verneed")
+        for version in versions
+        if not version["vna_flags"] & _WEAK_VERSION
+    ]
+    defined = frozenset(next(names).name for _, names in _version_entries(sections, "SHT_GNU_verdef"))
+    return replace(binary, needed_versions=tuple(needed), versions=defined)
+
+
+def _version_entries(sections: dict[str, Any], kind: str) -> Iterator[Any]:
+    for section in sections.values():
+        if section["sh_type"] == kind:
+            # A damaged count would have the same entry read for ever.
+            if section["sh_info"] > min(section["sh_size"], 2**12):
+                raise ValueError(f"{section.name} has too many entries")
+            yield from section.iter_versions()
+
+
+def _members(path: str, file: BinaryIO, *, is_thin: bool) -> Iterator[Binary]:
+    """The ELF objects of a static library. A thin one holds only their paths."""
+    at, long_names = file.tell(), b""
+    while at < file.seek(0, os.SEEK_END):
+        _within(file, at, _MEMBER_HEADER.size)
+        file.seek(at)
+        name, size_text, end_mark = _MEMBER_HEADER.unpack(file.read(_MEMBER_HEADER.size))
+        name, size, at = name.rstrip(), int(size_text), at + _MEMBER_HEADER.size
+        if end_mark != b"`\n" or size < 0:
+            raise ValueError("a member has no header")
+        if is_thin and name not in (b"/", b"//", b"/SYM64/"):
+            name = long_names[int(name[1:]) :].partition(b"/\n")[0] if name.startswith(b"/") else name.rstrip(b"/")
+            member = os.path.join(os.path.dirname(path), os.fsdecode(name))
+            if not os.path.isfile(member):
+                raise DamagedError(f"{path} is a thin archive, and its member {member} is not there")
+            with _opened(member) as member_file:
+                yield _read_elf(member, member_file)
+            continue
+        _within(file, at, size)
+        file.seek(at)
+        data = file.read(size)
+        if name == b"//":
+            long_names = data
+        elif data.startswith(ELF_MAGIC):
+            yield _read_elf(path, io.BytesIO(data))
+        at += size + size % 2
