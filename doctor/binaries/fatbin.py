@@ -114,11 +114,9 @@ def _entries(file: BinaryIO, at: int, end: int) -> Iterator[_Entry]:
         if kind == _PTX:
             yield _Entry(True, target, tables.cuda_of_ptx(f"{major}.{minor}"))
             continue
-        if (major, minor) >= (1, 8):
-            # The format came with Blackwell in 12.8, and CUDA 13 uses it for every architecture.
-            cuda = "13.0" if architecture < 100 else "12.8"
-        else:
-            cuda = _cuda_of_cubin(file, payload)
+        # Format 1.8 came with Blackwell in 12.8, and CUDA 13 uses it for every architecture.
+        with_new_format = "13.0" if architecture < 100 else "12.8"
+        cuda = with_new_format if (major, minor) >= (1, 8) else _cuda_of_cubin(file, payload)
         is_empty = (unpacked or size) < _EMPTY_CUBIN_BYTES and (unpacked > 0 or not _has_function(file, payload, size))
         yield _Entry(False, target, cuda, is_empty)
 

@@ -53,7 +53,7 @@ def inspect(paths: Sequence[str], options: Options, book: RuleBook, workspace: W
     active = tuple(finding for finding in findings if finding.id not in options.waivers)
     return Inspection(
         ok=not any(finding.severity in ("error", options.fail_on) for finding in active),
-        artifacts=tuple(dict((each.path, each) for place in places for each in _artifacts(place)).values()),
+        artifacts=tuple({each.path: each for place in places for each in _artifacts(place)}.values()),
         findings=active,
         examined=tuple(map(_summary, places)),
         machine=_machine_words(facts),
