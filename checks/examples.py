@@ -6,7 +6,7 @@ from typing import Any
 from gpudoctor.model.facts import Outcome, OutcomeStatus, ProjectBuild, Selector, WatchedBuild
 from gpudoctor.model.project import FailedStep, Need, NeedKind, Step
 from gpudoctor.model.results import CaseResult, Status
-from gpudoctor.model.rule import Example
+from gpudoctor.model.rule import Example, Signature
 
 _PROJECT = ProjectBuild("/project", "make", sources=2, cuda_sources=1)
 
@@ -54,6 +54,14 @@ def watched(**seen: Any) -> Example:
 def log(text: str) -> Example:
     """A log that holds this text."""
     return Example(log=text)
+
+
+def message(
+    *phrases: str, on: str | tuple[str, ...], not_on: str | tuple[str, ...], hint: bool = False, remedy: str = ""
+) -> Signature:
+    """A signature, with the logs that it must be found in, and near misses that it must not."""
+    examples, counter_examples = ((logs,) if isinstance(logs, str) else logs for logs in (on, not_on))
+    return Signature(phrases, examples, counter_examples, hint, remedy)
 
 
 def requiring(wanted: str, **changes: Any) -> Example:

@@ -12,6 +12,16 @@ _TORCH_LIBRARY = re.compile(
 _TORCH_SYMBOL = re.compile(
     r"_Z(T[VISHW]|GV)?NK?(3c10|2at|5torch|6caffe2|4c10d)|_Z[0-9]+THP|THP[A-Z]|THC[A-Z]|aoti_torch_|torch_"
 )
+# Functions that nearly every extension calls, and whose arguments have not changed since torch 1.8.
+_LASTING_SYMBOL = re.compile(
+    r"_ZN3c10(5ErrorC[12]ENS_14SourceLocation|6detail(14torchCheckFail|23torchInternalAssertFail)|6Symbol14fromQual)"
+    r"|_ZN5torch(3jit1[17]parseSchema|7LibraryC[12])|_ZN[K]?(3c10|5torch|2at).*B5cxx11"
+)
+# How projects name the module or library that holds their kernels.
+_EXTENSION = re.compile(
+    r"_[A-Z]|_ext(ension)?|\w+_C|\w+_cuda(_\w+)?|\w+_(cuda[0-9]+|kernels?|ext|ops|gpu)|cuda_ext\w*|_cuda\w*|\w+CUDA"
+    r"|bitsandbytes_\w+|MultiScaleDeformableAttention"
+)
 # They refuse to be imported beside a torch of another major release of CUDA.
 TORCHS_COMPANIONS = ("torchvision", "torchaudio")
 # Libraries that a package has plug-ins for, and works without.
@@ -37,6 +47,16 @@ def needs_torch(needed: Iterable[str]) -> bool:
 def is_torch_symbol(name: str) -> bool:
     """Whether some release of torch defines a symbol, as far as its name shows."""
     return _TORCH_SYMBOL.match(name) is not None
+
+
+def is_lasting(symbol: str) -> bool:
+    """Whether every torch has a symbol, so that only its string ABI can be why it is not found."""
+    return _LASTING_SYMBOL.match(symbol) is not None
+
+
+def is_extension(module: str) -> bool:
+    """Whether a module is a compiled extension, as far as its name shows."""
+    return _EXTENSION.fullmatch(module.rpartition(".")[2]) is not None
 
 
 def is_optional(package: str, stem: str) -> bool:

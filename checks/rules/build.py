@@ -101,6 +101,34 @@ COMPILER_OUT_OF_MEMORY = Rule(
     silent_on=(log("nvcc error : 'cicc' died due to signal 11"),),
 )
 
+COMPILER_CRASHED = Rule(
+    id="compiler-crashed",
+    severity="error",
+    subject="toolkit",
+    title="A stage of the compiler crashed",
+    cause="That is a bug of the compiler's, whatever the source says. Headers that are newer than nvcc bring many out.",
+    remedy=(
+        RemedyTemplate("use another release of the toolkit, or a host compiler that is as old as this one"),
+        RemedyTemplate("if the source has deeply nested templates, raise the stack's limit: `ulimit -s unlimited`"),
+    ),
+    sources=("https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/",),
+)
+
+OBJECTS_NOT_PIC = Rule(
+    id="objects-not-pic",
+    severity="error",
+    subject="project",
+    title="An object that is not position-independent is linked where one must be",
+    cause="A shared library can hold only such code, and so can a program that gcc links as PIE.",
+    remedy=(
+        RemedyTemplate(
+            "build the object or static library that the linker names again, with -fPIC (for nvcc, -Xcompiler -fPIC; "
+            "in CMake, -DCMAKE_POSITION_INDEPENDENT_CODE=ON)"
+        ),
+    ),
+    sources=("https://gcc.gnu.org/onlinedocs/gcc/Code-Gen-Options.html",),
+)
+
 NOEXEC_DIRECTORY = Rule(
     id="noexec-directory",
     severity="error",

@@ -34,6 +34,25 @@ EXTENSION_TORCH_MISMATCH = Rule(
     silent_on=(log("RuntimeError: operator mine::nms does not exist"),),
 )
 
+EXTENSION_NOT_BUILT = Rule(
+    id="extension-not-built",
+    severity="error",
+    subject="binaries",
+    title="A package's compiled CUDA extension is not there",
+    cause="Many packages install without their kernels if they find no nvcc or no GPU. A source folder in the working "
+    "directory also hides the installed package.",
+    remedy=(
+        RemedyTemplate(
+            "build it again where `gpudoctor check --python PYTHON` passes, and read its output: `gpudoctor run -- pip "
+            "install -v --no-build-isolation --no-cache-dir --force-reinstall --no-deps PACKAGE`"
+        ),
+        RemedyTemplate("if it is installed already, start Python outside the package's source folder"),
+    ),
+    sources=("https://docs.pytorch.org/docs/stable/cpp_extension.html",),
+    fires_on=(log("ImportError: cannot import name '_C' from 'splat'"), log("ImportError: No module named 'scan_cuda'")),
+    silent_on=(log("ModuleNotFoundError: No module named 'yaml'"), log("NameError: name 'cuda' is not defined")),
+)
+
 GLIBC_TOO_OLD = Rule(
     id="glibc-too-old",
     severity="error",

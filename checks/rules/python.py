@@ -342,6 +342,22 @@ TORCH_EXTENSION_FAILS = Rule(
     silent_on=(machine("torch=2.14.1+cu130 gcc=11.4"),),
 )
 
+PYTHON_BUILD_ENV_INCOMPLETE = Rule(
+    id="python-build-env-incomplete",
+    severity="error",
+    subject="python",
+    title="A package's build lacks something of Python's that it needs",
+    cause="pip builds in a fresh environment that has only what the package declares, which is seldom torch. With "
+    "--no-build-isolation, all of it has to be installed beforehand.",
+    remedy=(
+        RemedyTemplate(
+            "install the module that the log names (and `pip install setuptools wheel packaging ninja`), then install "
+            "the package with `pip install --no-build-isolation`"
+        ),
+    ),
+    sources=("https://pip.pypa.io/en/stable/reference/build-system/",),
+)
+
 NVJITLINK_TOO_OLD = Rule(
     id="nvjitlink-too-old",
     severity="error",

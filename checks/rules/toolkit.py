@@ -329,3 +329,19 @@ CUDART_MISSING = Rule(
     fires_on=(log("./app: libcudart.so.12: cannot open shared object file"),),
     silent_on=(log("W Could not load dynamic library 'x'; dlerror: libcudart.so.12: cannot open shared object file"),),
 )
+
+MSVC_CUDA_INTEGRATION_MISSING = Rule(
+    id="msvc-cuda-integration-missing",
+    severity="error",
+    subject="toolkit",
+    title="Visual Studio does not have CUDA's build integration",
+    cause="The toolkit's installer adds it only to a Visual Studio that is there already, and not to the Build Tools.",
+    remedy=(
+        RemedyTemplate(
+            "copy the files in the toolkit's extras\\visual_studio_integration\\MSBuildExtensions to Visual Studio's "
+            "MSBuild\\Microsoft\\VC\\v170\\BuildCustomizations (v160 for 2019)"
+        ),
+        RemedyTemplate("or build without MSBuild: in an x64 Native Tools prompt, `set CMAKE_GENERATOR=Ninja`"),
+    ),
+    sources=("https://docs.nvidia.com/cuda/cuda-installation-guide-microsoft-windows/",),
+)

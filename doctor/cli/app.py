@@ -256,15 +256,30 @@ def inspect(
 
 
 @app.command(cls=Command)
+@with_shared_options(policy=False, only=("nvcc", "host_compiler", "python", "timeout"))
 def explain(
-    log: Annotated[str, typer.Argument(metavar="LOG|-")], output: Format = "text", config: ConfigFile = None
+    project: Project,
+    log: Annotated[str, typer.Argument(metavar="LOG|-")],
+    here: Annotated[
+        bool,
+        option("--here", None, "The log is from this machine: examine it, to find the cause and the exact remedy."),
+    ] = False,
+    output: Format = "text",
 ) -> None:
     """Name the root cause in a build or run log."""
     prepare_for_numpy()
-    from gpudoctor.workflows.explain import explain_log
-
     reporter = registry.load("formats", output)
-    explanation = explain_log(log, load_project(config, notify)[1])
+    if here:
+        from gpudoctor.workflows.explain_here import explain_here
+
+        with project.workspace() as workspace:
+            explanation = explain_here(log, project.options, project.book, workspace)
+    elif unused := sorted(project.given - {"config"}):
+        raise UsageError(f"--{unused[0].replace('_', '-')} describes this machine, so it needs --here")
+    else:
+        from gpudoctor.workflows.explain import explain_log
+
+        explanation = explain_log(log, project.book)
     _finish(reporter.render(explanation, True), ok=not explanation.findings)
 
 

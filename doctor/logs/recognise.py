@@ -1,18 +1,16 @@
 """Which rules' faults a piece of output shows."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from gpudoctor.logs.harmless import is_harmless
 from gpudoctor.logs.phrases import Phrase, parse_phrase, squeeze
 from gpudoctor.model.rule import Rule
 from gpudoctor.model.text import printable, shorten
 
 _EXCERPT = 300
 _MOST_MATCHES = 200
-# Lines that quote a fault without being one: a compiler's note, a skipped test, TensorFlow's optional libraries.
-_HARMLESS = r":[0-9]+: +(note|required from)\b|\bSKIPPED\b|Could not load dynamic library"
 
 
 class LogSignature(NamedTuple):
@@ -21,6 +19,7 @@ class LogSignature(NamedTuple):
     rule: str
     hint: bool
     phrase: Phrase
+    remedy: str = ""
 
 
 class LogMatch(NamedTuple):
@@ -31,6 +30,7 @@ class LogMatch(NamedTuple):
     rule: str
     lines: tuple[str, ...]
     values: dict[str, str]
+    remedies: tuple[str, ...] = ()
 
 
 def signatures(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[LogSignature]:
@@ -39,6 +39,8 @@ def signatures(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[Log
         firm = rule.log + rule.trial_log if in_trial else rule.log
         yield from (LogSignature(rule.id, False, parse_phrase(text)) for text in firm)
         yield from (LogSignature(rule.id, True, parse_phrase(text)) for text in rule.log_hint)
+        for each in rule.signatures:
+            yield from (LogSignature(rule.id, each.is_hint, parse_phrase(text), each.remedy) for text in each.phrases)
 
 
 def find(signature: LogSignature, text: str, lowered: str, first_line: int = 1) -> LogMatch | None:
@@ -46,10 +48,11 @@ def find(signature: LogSignature, text: str, lowered: str, first_line: int = 1) 
     for match in itertools.islice(signature.phrase.matches(lowered), _MOST_MATCHES):
         start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - _EXCERPT // 2)
         end = match.end() + len(text[match.end() : match.end() + _EXCERPT].partition("\n")[0])
-        if not re.search(_HARMLESS, text[start:end]):
+        if not is_harmless(text[start:end]):
             lines = [shorten(printable(line).strip(), _EXCERPT) for line in text[start:end].split("\n") if line.strip()]
             number = first_line + text.count("\n", 0, start)
-            return LogMatch(signature.hint, number, signature.rule, tuple(lines[:6]), match.groupdict())
+            remedies = (signature.remedy,) if signature.remedy else ()
+            return LogMatch(signature.hint, number, signature.rule, tuple(lines[:6]), match.groupdict(), remedies)
     return None
 
 
@@ -63,7 +66,9 @@ def earliest_by_rule(matches: Iterable[LogMatch]) -> dict[str, LogMatch]:
     merged: dict[str, LogMatch] = {}
     for match in sorted(matches, key=lambda match: (match.hint, match.line, match.rule)):
         first = merged.get(match.rule, match)
-        merged[match.rule] = first._replace(values=match.values | first.values)
+        merged[match.rule] = first._replace(
+            values=match.values | first.values, remedies=first.remedies or match.remedies
+        )
     return merged
 
 

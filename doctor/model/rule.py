@@ -51,6 +51,20 @@ class Example(NamedTuple):
     requires: str = ""
 
 
+class Signature(NamedTuple):
+    """One message that shows a rule's fault. checks/examples.py makes them."""
+
+    # Its spellings, in the language of logs/phrases.py.
+    phrases: tuple[str, ...]
+    # The tests hold that each phrase is in one of these logs, and that these near misses do not fire the rule.
+    examples: tuple[str, ...]
+    counter_examples: tuple[str, ...]
+    # A hint is weak evidence: programs often go on after it.
+    is_hint: bool = False
+    # What helps with this message, in place of the rule's general remedies.
+    remedy: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Trial:
     """A small correct program, which is built and run with the user's toolchain."""
@@ -133,6 +147,8 @@ class Rule:
     )
     # The report's first rows say it already, so as `info` it gets no line of its own.
     shown_in_rows: bool = field(default=False, metadata=CODE_ONLY)
+    # A config's rule has bare phrases, in `log` and `log_hint`.
+    signatures: tuple[Signature, ...] = field(default=(), metadata=CODE_ONLY)
     fires_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
     silent_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
 

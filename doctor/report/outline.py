@@ -164,10 +164,19 @@ def _cases(cases: Sequence[CaseResult], verbose: bool) -> Iterator[Block]:
 def _explanation(explanation: Explanation) -> Iterator[Block]:
     for finding in explanation.findings:
         yield from (_finding(finding, verbose=True), Gap())
-    if explanation.findings:
-        yield Line(f"Root cause: {explanation.findings[0].id}", "error")
+    error, cause = explanation.first_error, next(iter(explanation.findings), None)
+    if error and not (cause and cause.evidence[0].startswith(f"line {error.line}:")):
+        details = [*(("seen", line) for line in error.lines), ("next", f"`{error.command}` {error.tells}")]
+        yield from (Entry("first error", f"line {error.line}", "warning", details), Gap())
+    yield from (Line(note, "quiet") for note in explanation.notes)
+    if cause:
+        yield Line(f"{'Root' if cause.severity == 'error' else 'Possible'} cause: {cause.id}", cause.severity)
+    elif error:
+        yield Line("The cause is not known: no rule explains this error.", "warning")
+    elif explanation.is_empty:
+        yield Line("The log is empty. Errors go to standard error, so save it with `2>&1`.", "warning")
     else:
-        yield Line("No known toolchain fault is in this log. If the build failed, look to the code first.", "good")
+        yield Line("No error, and no known fault, is in this log.", "good")
 
 
 def _inspection(inspection: Inspection, verbose: bool) -> Iterator[Block]:

@@ -79,8 +79,8 @@ def check_rule(rule: Rule, book: RuleBook, components: Collection[str]) -> None:
         book.rule(other)
     if rule.trial and rule.trial not in book.trials:
         raise unknown("trial", rule.trial, book.trials)
-    functions = (rule.check, rule.function, rule.cases_function)
-    if not any((rule.when, rule.untried, rule.trial, rule.log, rule.log_hint, rule.trial_log, *functions)) and not (
+    in_code = (rule.check, rule.function, rule.cases_function, rule.signatures)
+    if not any((rule.when, rule.untried, rule.trial, rule.log, rule.log_hint, rule.trial_log, *in_code)) and not (
         rule.subject == "project" and rule.fires_on
     ):
         raise UsageError("it can never fire; give it `when`, `trial` or `log`")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gpudoctor.checks import catalogue, changes
 from gpudoctor.checks.catalogue import CudaLibrary
 from gpudoctor.checks.changes import Change
-from gpudoctor.logs.shapes import Diagnostic, Kind
+from gpudoctor.logs.shapes import BuildKind, Diagnostic
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.rule import RuleMatch
 from gpudoctor.toolchain.call import family_of
@@ -21,7 +21,7 @@ _NO_SUCH_NAME = (
 _WRONG_ARGUMENTS = r"(?i)argument|conver|overload|no matching|undefined|not declared"
 
 
-def fault_of_name(kind: Kind, name: str, evidence: str, facts: Facts | None) -> Fault | None:
+def fault_of_name(kind: BuildKind, name: str, evidence: str, facts: Facts | None) -> Fault | None:
     """None for a name that says nothing, such as the project's own symbol. A log from elsewhere has no facts."""
     versions = changes.versions_in(facts) if facts else {}
     stem = name.removeprefix("CUDA::")
@@ -78,7 +78,7 @@ def _names_in(error: Diagnostic) -> Iterator[tuple[str, bool]]:
     yield from ((name, False) for name in (*re.findall(r"[A-Za-z_]\w*", error.excerpt), *called))
 
 
-def _library_of(kind: Kind, name: str) -> CudaLibrary | None:
+def _library_of(kind: BuildKind, name: str) -> CudaLibrary | None:
     if kind == "header":
         return catalogue.with_header(name)
     if kind == "symbol":
@@ -89,7 +89,7 @@ def _library_of(kind: Kind, name: str) -> CudaLibrary | None:
     return None if kind == "module" or is_the_toolkit else catalogue.with_cmake_name(name.rpartition("::")[2])
 
 
-def _of_library(kind: Kind, name: str, entry: CudaLibrary, evidence: str, facts: Facts | None) -> Fault | None:
+def _of_library(kind: BuildKind, name: str, entry: CudaLibrary, evidence: str, facts: Facts | None) -> Fault | None:
     if kind == "symbol":
         return _fault("cuda-library-unlinked", evidence, library=entry.title, link=entry.links[0])
     known = facts.libraries if facts else None

@@ -5,25 +5,21 @@ import contextlib
 import gzip
 import io
 import json
-import re
 import sys
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, cast
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.text import ESCAPE_SEQUENCE
+from gpudoctor.system.log_forms import output_in, undecorated
 
 PIECE = 2**19
 # Longer than any phrase with its gaps, so that none is cut in two.
 OVERLAP = 2**12
-_ESCAPES = re.compile(ESCAPE_SEQUENCE.encode())
-_TIME = rb"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
-# What CI systems, BuildKit, compose and torchrun put before each line, which would split a wrapped message.
-_PREFIXES = re.compile(
-    rb"\n(?=[\d#\[ ])(?:" + _TIME + rb" |\[" + _TIME + rb"\] ?|#\d+ (?:\d+\.\d+ )?| ?\d+\.\d+ |\[rank\d+\]: ?){1,3}"
-)
 _OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
+# Controls that no terminal's output has. One in ten bytes of compressed data is among them.
+_NOT_TEXT = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+_MOST_NOT_TEXT = 0.02
 
 
 class Piece(NamedTuple):
@@ -38,18 +34,12 @@ def pieces(name: str) -> Iterator[Piece]:
     line, carried = 1, b""
     for block in _blocks(name):
         data = carried + block
-        yield Piece(_clean(data), line)
+        yield Piece(undecorated(data), line)
         cut = max(0, len(data) - OVERLAP)
         # Cut at a line's start where one is near, so that its prefix is recognised.
         cut = data.rfind(b"\n", max(0, cut - OVERLAP), cut) + 1 or cut
         line += data.count(b"\n", 0, cut)
         carried = data[cut:]
-
-
-def _clean(data: bytes) -> bytes:
-    if b"\x1b" in data:
-        data = _ESCAPES.sub(b"", data)
-    return _PREFIXES.sub(b"\n", b"\n" + data)[1:]
 
 
 def _blocks(name: str) -> Iterator[bytes]:
@@ -61,18 +51,32 @@ def _blocks(name: str) -> Iterator[bytes]:
             stream: BinaryIO = file
             if cast(io.BufferedReader, file).peek(2).startswith(b"\x1f\x8b"):
                 stream = cast(BinaryIO, gzip.GzipFile(fileobj=file))
-            block = stream.read(PIECE)
-            for magic, kind in _OTHER_ARCHIVES.items():
-                if block.startswith(magic):
-                    raise UsageError(f"{name} is a {kind} archive; unpack it first (plain text and gzip are read)")
-            # A log that was truncated while its writer had it open starts with a hole.
-            while block.startswith(b"\0\0"):
-                block = block.lstrip(b"\0") + stream.read(PIECE)
-            encoding = json.detect_encoding(block)
-            decoder = None if encoding.startswith("utf-8") else codecs.getincrementaldecoder(encoding)("replace")
-            block = block.removeprefix(codecs.BOM_UTF8)
-            while block:
-                yield decoder.decode(block).encode() if decoder else block
-                block = stream.read(PIECE)
-    except (OSError, EOFError, zlib.error) as error:
+            blocks = _decoded(stream, name)
+            first = next(blocks, b"")
+            if _is_binary(first):
+                raise UsageError(f"{name} is a binary file, not a log; `gpudoctor inspect` reads binaries")
+            yield from output_in(first, blocks)
+    except (OSError, EOFError, zlib.error, ValueError) as error:
         raise UsageError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _decoded(stream: BinaryIO, name: str) -> Iterator[bytes]:
+    block = stream.read(PIECE)
+    for magic, kind in _OTHER_ARCHIVES.items():
+        if block.startswith(magic):
+            raise UsageError(f"{name} is a {kind} archive; unpack it first (plain text and gzip are read)")
+    # A log that was truncated while its writer had it open starts with a hole.
+    while block.startswith(b"\0\0"):
+        block = block.lstrip(b"\0") + stream.read(PIECE)
+    encoding = json.detect_encoding(block)
+    decoder = None if encoding.startswith("utf-8") else codecs.getincrementaldecoder(encoding)("replace")
+    block = block.removeprefix(codecs.BOM_UTF8)
+    while block:
+        yield decoder.decode(block).encode() if decoder else block
+        block = stream.read(PIECE)
+
+
+def _is_binary(block: bytes) -> bool:
+    # Programs and archives are padded with so many zeros that those are not counted at all.
+    content = block.replace(b"\0", b"")
+    return len(content) - len(content.translate(None, _NOT_TEXT)) > max(1, _MOST_NOT_TEXT * len(content))

@@ -1,29 +1,29 @@
 """The flow behind `explain`: scanning a log for the faults that the rules know, and the versions that it states."""
 
-import functools
-import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from gpudoctor.checks import tables
-from gpudoctor.logs.phrases import parse_phrase, squeeze
-from gpudoctor.logs.prefilter import LiteralPrefilter
-from gpudoctor.logs.recognise import LogMatch, LogSignature, find, lower, signatures
-from gpudoctor.logs.shapes import SHAPE_LITERALS
+from gpudoctor.logs.first_error import next_step
+from gpudoctor.logs.phrases import parse_phrase
+from gpudoctor.logs.recognise import LogMatch, LogSignature, signatures
+from gpudoctor.model.facts import Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Explanation
+from gpudoctor.model.results import Explanation, Finding, LogError
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.probe.system import probe_system
 from gpudoctor.rules.causes import root_cause_first
+from gpudoctor.rules.conditions import FactValues
 from gpudoctor.rules.evaluate import merge_matches
 from gpudoctor.rules.findings import make_finding
-from gpudoctor.rules.names import NOT_CUDAS, Fault
-from gpudoctor.rules.output import named_faults
-from gpudoctor.rules.values import os_names, with_derived
-from gpudoctor.system.log_files import Piece, pieces
+from gpudoctor.rules.names import NOT_CUDAS
+from gpudoctor.rules.output import as_rule_match
+from gpudoctor.rules.values import fact_values, os_names, with_derived
+from gpudoctor.system.log_files import pieces
+from gpudoctor.toolchain.versions import release
+from gpudoctor.workflows.log_scan import LogScan, NamedFault
 
-# Shapes are slow to search for, and the first errors are the ones that count.
-_MOST_PIECES_WITH_SHAPES = 8
 _STATED_VERSIONS = (
     "The CUDA compiler identification is NVIDIA {nvcc}",
     "Cuda compilation tools, release .. , V{nvcc}",
@@ -33,62 +33,83 @@ _STATED_VERSIONS = (
 )
 
 
-def explain_log(name: str, book: RuleBook) -> Explanation:
-    """The faults in a file, or on standard input for `-`."""
+def explain_log(name: str, book: RuleBook, facts: Facts | None = None) -> Explanation:
+    """The faults in a file, or on standard input for `-`. `facts` are those of the machine that it is from."""
     versions = [LogSignature("", False, parse_phrase(text)) for text in _STATED_VERSIONS]
-    found, named = _scan(pieces(name), [*signatures(book.rules.values()), *versions])
+    scan = LogScan(pieces(name), [*signatures(book.rules.values()), *versions], facts)
+    found = scan.by_phrase.values()
     stated = {key: value for match in reversed(found) if not match.rule for key, value in match.values.items()}
-    system = probe_system(os.environ)
-    here = {"os": os_names(system), "os_release": (system.release,)}
-    by_phrase = root_cause_first((match for match in found if match.rule), book)
-    reasons = {
-        match.rule: RuleMatch(
-            (f"line {match.line}: {match.lines[0]}", *match.lines[1:]),
-            "warning" if match.hint else "error",
-            values=match.values,
-        )
-        for match in by_phrase
-    }
-    said = " ".join(" ".join(line for match in by_phrase for line in match.lines).split())
-    for rule, matches in named.items():
-        if unsaid := [match for match in matches if match.evidence[0] not in said]:
-            reasons.setdefault(rule, merge_matches(book.rules[rule], unsaid, Options()))
+    machine = _machine_values(facts, scan.is_from_windows)
     findings = []
-    for rule, reason in reasons.items():
+    for rule, reason in _reasons(scan, book):
         values = stated | dict(reason.values)
         if "nvcc" in values and "clang_limit" not in values:
             values.setdefault("max_gcc", str(tables.host_ceiling(values["nvcc"], "gcc") or ""))
-        findings.append(make_finding(book.rules[rule], reason, {**with_derived(values), **here}))
-    return Explanation(tuple(findings))
+        finding = make_finding(book.rules[rule], reason, _together(machine, values))
+        findings.append(_for_windows(finding) if scan.is_from_windows else finding)
+    error = scan.first_error
+    is_explained = any(finding.severity == "error" for finding in findings)
+    return Explanation(
+        findings=tuple(findings),
+        first_error=None if error is None or is_explained else LogError(error.line, error.lines, *next_step(error)),
+        is_empty=scan.is_empty,
+        is_from_windows=scan.is_from_windows,
+        notes=tuple(_signs_of_another_machine(scan, stated, facts)) if facts else (),
+    )
 
 
-def _scan(log: Iterable[Piece], wanted: list[LogSignature]) -> tuple[list[LogMatch], dict[str, list[RuleMatch]]]:
-    """The first match of each signature; and by rule, the first faults that the catalogue knows."""
-    literals = list({*SHAPE_LITERALS, *(literal for signature in wanted for literal in signature.phrase.literals)})
-    prefilter = LiteralPrefilter(literals)
-    found: dict[LogSignature, LogMatch] = {}
-    named: dict[str, list[RuleMatch]] = {}
-    pieces_with_shapes = 0
-    for piece in log:
-        squeezed = squeeze(piece.data)
-        possible = set(itertools.compress(literals, prefilter.possible(squeezed)))
-        contains = functools.cache(squeezed.__contains__)
-        candidates = [each for each in wanted if possible.issuperset(each.phrase.literals) and each not in found]
-        if likely := [each for each in candidates if all(map(contains, each.phrase.literals))]:
-            text = piece.data.decode(errors="replace")
-            lowered = lower(text)
-            found |= {each: match for each in likely if (match := find(each, text, lowered, piece.first_line))}
-        if pieces_with_shapes < _MOST_PIECES_WITH_SHAPES and any(map(contains, possible.intersection(SHAPE_LITERALS))):
-            pieces_with_shapes += 1
-            for rule, reason in _named_faults(piece.data.decode(errors="replace")):
-                named.setdefault(rule, []).append(reason)
-    return list(found.values()), named
+def _reasons(scan: LogScan, book: RuleBook) -> Iterator[tuple[str, RuleMatch]]:
+    """One for each rule, the root cause first."""
+    by_phrase = [match for match in scan.by_phrase.values() if match.rule]
+    named = [fault for fault in scan.named if not any(_says_more(match, fault) for match in by_phrase)]
+    # That something other than CUDA is missing is no fault of the toolchain's, and is said only for want of one.
+    if by_phrase or any(fault.rule != NOT_CUDAS for fault in named):
+        named = [fault for fault in named if fault.rule != NOT_CUDAS]
+    stand_ins = [LogMatch(fault.match.severity != "error", fault.line, fault.rule, (), {}) for fault in named]
+    for cause in root_cause_first([*by_phrase, *stand_ins], book):
+        if cause.lines:
+            reason = as_rule_match(cause)
+        else:
+            own = sorted((fault for fault in named if fault.rule == cause.rule), key=lambda fault: fault.line)
+            reason = merge_matches(book.rules[cause.rule], [fault.match for fault in own], Options())
+            reason = replace(reason, remedies=own[0].match.remedies)
+        first, *rest = reason.evidence
+        yield cause.rule, replace(reason, evidence=(f"line {cause.line}: {first}", *rest))
 
 
-def _named_faults(text: str) -> list[Fault]:
-    """As the lines stand; or else with them joined, in case a terminal wrapped them within or between words."""
-    for line_break in ("\n", "", " "):
-        # That something else is missing is no fault of the toolchain's.
-        if faults := [fault for fault in named_faults(text.replace("\n", line_break), None) if fault[0] != NOT_CUDAS]:
-            return faults
-    return []
+def _says_more(phrase: LogMatch, fault: NamedFault) -> bool:
+    """A phrase is written for one message, so it knows better than the name in that message."""
+    said = "".join("".join(phrase.lines).split())
+    return not phrase.hint and "".join(fault.match.evidence[0].split()) in said
+
+
+def _machine_values(facts: Facts | None, is_from_windows: bool) -> FactValues:
+    if is_from_windows:
+        return {"os": ("windows",)}
+    if facts:
+        return fact_values(facts)
+    # With no other sign, the log is taken to be from a system with this package manager.
+    system = probe_system(os.environ)
+    return {"os": os_names(system), "os_release": (system.release,)}
+
+
+def _together(machine: FactValues, of_log: Mapping[str, str]) -> FactValues:
+    """What the log states outweighs what the machine has now."""
+    single = {
+        key: values[0] for key, values in machine.items() if key in ("gcc", "clang", "nvcc", "max_gcc") and values
+    }
+    return {**machine, **with_derived(single | {key: value for key, value in of_log.items() if value})}
+
+
+def _for_windows(finding: Finding) -> Finding:
+    remedies = (replace(remedy, text=remedy.text.replace("LD_LIBRARY_PATH", "PATH")) for remedy in finding.remedies)
+    return replace(finding, remedies=tuple(remedies))
+
+
+def _signs_of_another_machine(scan: LogScan, stated: Mapping[str, str], facts: Facts) -> Iterator[str]:
+    if scan.is_from_windows:
+        yield "The log is from Windows, so this machine's facts are left out."
+    here = fact_values(facts)
+    for tool, version in stated.items():
+        if (own := here.get(tool)) and release(own[0]) != release(version):
+            yield f"The log has {tool} {version}, and this machine {own[0]}: it may be from another one."

@@ -1,0 +1,19 @@
+"""Lines that quote a fault without being one."""
+
+import re
+
+_HARMLESS = (
+    # A compiler's note or warning, and the source that it shows.
+    r"(?::[0-9]+|\([0-9]+(?:,[0-9]+)?\)): +(?:note|required from|warning|remark)\b",
+    r"^ *[0-9]+ \| ",
+    # Code that handles the error.
+    r"\bcase +(?:cuda|CUDA_)\w+ *:|[=!]= *(?:cudaError|CUDA_ERROR_)|^ *(?:if|elif) .*\bin str\(",
+    r"\bSKIPPED\b|\bXFAIL\b",
+    # TensorFlow tries every library that it could use, and says in another line if it has to do without the GPU.
+    r"Could not load dynamic library|Could not dlopen library",
+)
+
+
+def is_harmless(line: str) -> bool:
+    """Whether a match that starts in this line is to be passed over."""
+    return re.search("|".join(_HARMLESS), line) is not None
