@@ -57,11 +57,16 @@ def log(text: str) -> Example:
 
 
 def message(
-    *phrases: str, on: str | tuple[str, ...], not_on: str | tuple[str, ...], hint: bool = False, remedy: str = ""
+    *phrases: str,
+    on: str | tuple[str, ...],
+    not_on: str | tuple[str, ...],
+    hint: bool = False,
+    if_cut_short: bool = False,
+    remedy: str = "",
 ) -> Signature:
     """A signature, with the logs that it must be found in, and near misses that it must not."""
     examples, counter_examples = ((logs,) if isinstance(logs, str) else logs for logs in (on, not_on))
-    return Signature(phrases, examples, counter_examples, hint, remedy)
+    return Signature(phrases, examples, counter_examples, hint, if_cut_short, remedy)
 
 
 def requiring(wanted: str, **changes: Any) -> Example:

@@ -19,7 +19,7 @@ _LASTING_SYMBOL = re.compile(
 )
 # How projects name the module or library that holds their kernels.
 _EXTENSION = re.compile(
-    r"_[A-Z]|_ext(ension)?|\w+_C|\w+_cuda(_\w+)?|\w+_(cuda[0-9]+|kernels?|ext|ops|gpu)|cuda_ext\w*|_cuda\w*|\w+CUDA"
+    r"_[A-Z]|_ext(ension)?|csrc|\w+_C|\w+_cuda(_(ext|backend|kernels?))?|\w+_(cuda[0-9]+|kernels?|ext|ops|gpu)|cuda_ext\w*|_cuda\w*|\w+CUDA"
     r"|bitsandbytes_\w+|MultiScaleDeformableAttention"
 )
 # They refuse to be imported beside a torch of another major release of CUDA.

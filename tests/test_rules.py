@@ -38,7 +38,7 @@ def test_a_healthy_machine_has_no_finding():
 
 @pytest.mark.parametrize("rule", bundled().rules.values(), ids=lambda rule: rule.id)
 def test_rule_fires_on_its_examples_and_not_on_its_near_misses(rule):
-    assert rule.fires_on and rule.silent_on
+    assert (rule.fires_on and rule.silent_on) or rule.signatures
     for example in rule.fires_on:
         assert rule.id in findings_in(example) if example.log is None else findings_in(example) == [rule.id], example
     for example in rule.silent_on:

@@ -32,15 +32,6 @@ ARCH_UNSUPPORTED = Rule(
     cause="Each toolkit adds new GPUs and drops old ones: CUDA 12 dropped those below sm_50, and CUDA 13 those "
     "below sm_75.",
     function=_arch_unsupported,
-    log=(
-        "Unsupported gpu architecture 'compute_{sm}",
-        "Unsupported gpu architecture 'sm_{sm}",
-        "Unsupported gpu architecture '",
-        "Value 'sm_{sm}' is not defined for option 'gpu-architecture'",
-        "Value 'compute_{sm}' is not defined for option 'gpu-architecture'",
-        "Unknown CUDA arch ( .. or GPU not supported",
-        "Unknown CUDA Architecture Name",
-    ),
     remedy=(
         RemedyTemplate("take it[[ (sm_{sm})]] out of --arch, CUDAARCHS, TORCH_CUDA_ARCH_LIST or the project's list"),
         RemedyTemplate(
@@ -73,12 +64,6 @@ ARCH_UNDETECTABLE = Rule(
     cause="With no GPU, as in docker build, CMake and torch fail, and nvcc silently builds for its default "
     "architecture.",
     function=_arch_undetectable,
-    log=(
-        "is set to 'native', but no .. GPU was detected",
-        "arch_list[-1] += '+PTX' ... IndexError",
-        "in _get_cuda_arch_flags ... IndexError: list index out of range",
-    ),
-    log_hint=("Cannot find valid GPU for '-arch=native'",),
     remedy=(RemedyTemplate("name the target GPUs: --arch 86, CUDAARCHS=86 or TORCH_CUDA_ARCH_LIST=8.6"),),
     sources=("https://github.com/GiantAI/pixtrack/issues/12", "https://github.com/hirotomusiker/CLRerNet/issues/4"),
     fires_on=(asking("native", gpus=()), log('CUDA_ARCHITECTURES is set to "native", but no NVIDIA GPU was detected.')),
@@ -99,15 +84,6 @@ ARCH_TOO_OLD_FOR_HALF = Rule(
     title="An architecture in the list has no half-precision arithmetic",
     cause="__hadd, __hfma2 and their kin need sm_53. torch builds for every visible GPU, an old second card included.",
     function=_arch_too_old_for_half,
-    log=(
-        "identifier '__hfma .. is undefined",
-        "identifier '__hadd2 .. is undefined",
-        "identifier '__hmul .. is undefined",
-        "identifier '__hsub .. is undefined",
-        "identifier '__hdiv .. is undefined",
-        "identifier '__hneg .. is undefined",
-        "Feature 'f16 arithemetic and compare instructions' requires .target sm_53",
-    ),
     supersedes=("arch-too-old-for-feature",),
     remedy=(
         RemedyTemplate(
@@ -126,7 +102,6 @@ ARCH_TOO_OLD_FOR_FEATURE = Rule(
     subject="arch",
     title="The code uses an instruction that needs a newer architecture[[ (sm_{sm})]]",
     cause="Every architecture in the list must have it, and nvcc's default is an old one.",
-    log=("requires .target sm_{sm} or higher",),
     remedy=(
         RemedyTemplate(
             "build only for architectures that have it[[ (--arch {sm})]], or guard the code with __CUDA_ARCH__"
@@ -166,13 +141,6 @@ NO_KERNEL_IMAGE = Rule(
     cause="Machine code runs within one major compute capability, from its own minor upwards. PTX serves any "
     "later GPU.",
     function=_no_kernel_image,
-    log=(
-        "with CUDA capability sm_{sm} is not compatible with the current PyTorch",
-        "no kernel image is available for execution",
-        "cudaErrorNoKernelImageForDevice",
-        "CUDA_ERROR_NO_BINARY_FOR_GPU",
-    ),
-    log_hint=("invalid device function",),
     remedy=(
         RemedyTemplate(
             "add the GPU's architecture[[ (--arch {sm})]], with a toolkit that has it; if a prebuilt torch lacks it, "

@@ -79,26 +79,13 @@ COMPILER_OUT_OF_MEMORY = Rule(
     subject="system",
     title="The compiler was killed, most likely for lack of memory",
     cause="One nvcc thread can take 3 to 5 GB, and threads multiply with jobs.",
-    log=(
-        "nvcc error .. died due to signal 9",
-        "Killed signal terminated program cc1plus",
-        "internal compiler error: Killed (program cc1plus)",
-        "signal Processus arrêté a terminé le programme cc1plus",
-        "Signal Getötet hat Programm cc1plus beendet",
-        "cc1plus: out of memory allocating",
-        "virtual memory exhausted: Cannot allocate memory",
-        "Catastrophic error: out of memory",
-        "LLVM ERROR: out of memory",
-        "ptxas fatal : Memory allocation failure",
-    ),
-    log_hint=("FAILED: [code=137] ... nvcc", ".cu.o] Error 137", ".cu.o] Killed"),
     remedy=(RemedyTemplate("lower the job count (make -j, MAX_JOBS) and nvcc's --threads, or add memory or swap"),),
     sources=(
         "https://github.com/microsoft/onnxruntime/issues/18579",
         "https://github.com/Dao-AILab/flash-attention/issues/2079",
     ),
     fires_on=(log("g++: fatal error: Killed signal terminated program cc1plus"),),
-    silent_on=(log("nvcc error : 'cicc' died due to signal 11"),),
+    silent_on=(log("worker 3 was killed by signal 9"),),
 )
 
 COMPILER_CRASHED = Rule(
@@ -135,7 +122,6 @@ NOEXEC_DIRECTORY = Rule(
     subject="system",
     title="A library was built in a folder that forbids running code",
     cause="A file system mounted noexec, often /tmp or a container's tmpfs, lets a library be written but not loaded.",
-    log=("failed to map segment from shared object",),
     remedy=(
         RemedyTemplate(
             "mount the folder with exec, or move the build or JIT cache (TMPDIR, TORCH_EXTENSIONS_DIR, "

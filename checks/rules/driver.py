@@ -44,15 +44,6 @@ DRIVER_MISSING = Rule(
     cause="libcuda.so.1 comes with the driver, not with the toolkit.",
     function=_driver_missing,
     blocks_gpu=True,
-    log=(
-        "libcuda.so.1: cannot open shared object file",
-        "libcuda.so: cannot open shared object file",
-        "Failed to dlopen libcuda.so",
-        "Found no NVIDIA driver on your system",
-        "libcuda.so cannot found",
-        "CUDA driver library cannot be found",
-        "couldn't communicate with the NVIDIA driver",
-    ),
     supersedes=("driver-too-old",),
     remedy=(
         RemedyTemplate(
@@ -86,13 +77,6 @@ DRIVER_STUB = Rule(
     cause="The stubs folder is for linking only. At run time every call into it fails with error 34.",
     function=_driver_stub,
     blocks_gpu=True,
-    log=(
-        "CUDA driver is a stub library",
-        "CUDA_ERROR_STUB_LIBRARY",
-        "cudaErrorStubLibrary",
-        "CudaAPIError: [34]",
-        "Mapped libcuda.so paths: ... /stubs/libcuda.so",
-    ),
     supersedes=("driver-too-old", "driver-missing", "gpu-missing"),
     remedy=(RemedyTemplate("take the stubs folder off LD_LIBRARY_PATH and the loader's configuration"),),
     sources=("https://github.com/numba/numba/issues/9732",),
@@ -126,13 +110,6 @@ DRIVER_LIBRARY_MISMATCH = Rule(
     title="The driver's libraries[[ ({nvml})]] and its kernel module are different versions",
     cause="They must match to the last digit. An upgrade replaces the libraries while the old module stays loaded.",
     function=_driver_library_mismatch,
-    log=(
-        "Driver/library version mismatch .. NVML library version: {nvml}",
-        "Driver/library version mismatch",
-        "NVML_ERROR_LIB_RM_VERSION_MISMATCH",
-        "NVRM: API mismatch",
-        "does not match DSO version",
-    ),
     supersedes=("driver-compat-conflict", "driver-broken", "gpu-missing", "container-no-gpu", "gpu-hidden"),
     remedy=(RemedyTemplate("reboot; if it stays, install libraries and module of exactly the same version"),),
     sources=("https://github.com/tinygrad/open-gpu-kernel-modules/issues/47",),
@@ -154,14 +131,6 @@ DRIVER_COMPAT_CONFLICT = Rule(
     cause="Usually an image's forward-compatibility library shadows the host's, on a newer driver or a GPU "
     "without that support.",
     function=_driver_compat_conflict,
-    log=(
-        "system has unsupported display driver / cuda driver combination",
-        "forward compatibility was attempted on non supported HW",
-        "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
-        "cudaErrorSystemDriverMismatch",
-        "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE",
-        "cudaErrorCompatNotSupportedOnDevice",
-    ),
     supersedes=("driver-broken",),
     remedy=(
         RemedyTemplate(
@@ -187,7 +156,6 @@ FABRIC_MANAGER_DOWN = Rule(
     title="The GPUs are not ready: the fabric manager is not running (error 802)",
     cause="On NVSwitch machines, CUDA waits for nvidia-fabricmanager, whose version must be the driver's.",
     function=_fabric_manager_down,
-    log=("system not yet initialized", "CUDA_ERROR_SYSTEM_NOT_READY", "cudaErrorSystemNotReady"),
     supersedes=("driver-broken",),
     remedy=(
         RemedyTemplate(
@@ -239,7 +207,7 @@ WSL_LINUX_DRIVER = Rule(
     cause="In WSL the Windows driver supplies libcuda. A Linux driver package installed inside it cannot reach "
     "the GPU.",
     function=_wsl_linux_driver,
-    supersedes=("driver-broken", "gpu-missing", "container-no-gpu"),
+    supersedes=("driver-broken", "gpu-missing", "container-no-gpu", "container-runtime-broken"),
     remedy=(RemedyTemplate("remove the Linux driver packages, or put /usr/lib/wsl/lib first on LD_LIBRARY_PATH"),),
     sources=("https://docs.nvidia.com/cuda/wsl-user-guide/",),
     fires_on=(no_gpu(system={"wsl": True}),),
@@ -283,7 +251,6 @@ CONTAINER_NO_GPU = Rule(
     cause="A container sees GPUs only through the NVIDIA Container Toolkit, and only when started with them.",
     function=_container_no_gpu,
     blocks_gpu=True,
-    log=("could not select device driver .. with capabilities: [[gpu]]", "unknown or invalid runtime name: nvidia"),
     supersedes=("gpu-missing",),
     remedy=(
         RemedyTemplate(
@@ -294,6 +261,33 @@ CONTAINER_NO_GPU = Rule(
     sources=("https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/",),
     fires_on=(no_gpu(system={"container": True}),),
     silent_on=(machine(system={"container": True}),),
+)
+
+
+CONTAINER_RUNTIME_BROKEN = Rule(
+    id="container-runtime-broken",
+    severity="error",
+    subject="gpu",
+    title="The container toolkit cannot give the container the driver, or has lost it",
+    cause="It mounts the host's driver into the container. A driver upgrade, a systemd reload, or a toolkit that is "
+    "older than the driver breaks that.",
+    supersedes=("gpu-missing", "driver-broken"),
+    remedy=(
+        RemedyTemplate("see that nvidia-smi works on the host; then restart Docker, and create the container anew"),
+        RemedyTemplate("upgrade the container toolkit", installs="container-toolkit"),
+    ),
+    sources=("https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/troubleshooting.html",),
+)
+
+IMAGE_PREDATES_GPU = Rule(
+    id="image-predates-gpu",
+    severity="error",
+    subject="gpu",
+    title="The container image is older than the GPU",
+    cause="Its libraries have code only for the GPUs of their time.",
+    supersedes=("no-kernel-image",),
+    remedy=(RemedyTemplate("use a later release of the image"),),
+    sources=("https://docs.nvidia.com/deeplearning/frameworks/support-matrix/",),
 )
 
 
@@ -310,7 +304,6 @@ GPU_MISSING = Rule(
     cause="There is none, it is hidden, or its kernel module is not loaded.",
     function=_gpu_missing,
     blocks_gpu=True,
-    log=("no CUDA-capable device is detected", "CUDA_ERROR_NO_DEVICE", "No CUDA GPUs are available"),
     remedy=(RemedyTemplate("check nvidia-smi, CUDA_VISIBLE_DEVICES, and that you may open /dev/nvidia*"),),
     sources=("https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TYPES.html",),
     fires_on=(no_gpu(),),
@@ -350,7 +343,6 @@ DRIVER_GPU_UNSUPPORTED = Rule(
     cause="Each driver branch has an oldest and a newest GPU. 470 is the last with Kepler, and 580 the last with "
     "Maxwell, Pascal and Volta.",
     function=_driver_gpu_unsupported,
-    log=("is supported through the NVIDIA {suitable}.xx Legacy drivers",),
     remedy=(RemedyTemplate("install a driver of a branch that has the GPU[[ ({suitable})]]"),),
     sources=("https://docs.nvidia.com/datacenter/tesla/drivers/cuda-toolkit-driver-and-architecture-matrix.html",),
     fires_on=(machine("driver=590 gpu=6.1 nvcc=12.6"), machine("driver=535 gpu=12.0 nvcc=12.2")),
@@ -374,12 +366,6 @@ DRIVER_TOO_OLD = Rule(
     cause="CUDA 11 needs driver 450.80.02, CUDA 12 needs 525, and CUDA 13 needs 580. The runtime says the same when "
     "there is no driver at all.",
     function=_driver_too_old,
-    log=(
-        "CUDA driver version is insufficient for CUDA runtime version",
-        "cudaErrorInsufficientDriver",
-        "The NVIDIA driver on your system is too old",
-        "unsatisfied condition: cuda>={cuda}",
-    ),
     supersedes=("ptx-newer-than-driver",),
     remedy=(
         RemedyTemplate(
@@ -427,12 +413,6 @@ PTX_NEWER_THAN_DRIVER = Rule(
     title="The driver[[ ({driver})]] cannot compile PTX from nvcc[[ {nvcc}]]",
     cause="Minor-version compatibility covers machine code only. PTX needs a driver as new as the toolkit.",
     function=_ptx_newer_than_driver,
-    log=(
-        "PTX was compiled with an unsupported toolchain",
-        "cudaErrorUnsupportedPtxVersion",
-        "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
-        "ptxas application ptx input .. Unsupported .version",
-    ),
     supersedes=("toolkit-mixed",),
     remedy=(
         RemedyTemplate("build machine code for every GPU that will run it[[ (--arch {sm})]]"),

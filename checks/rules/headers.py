@@ -17,14 +17,6 @@ GLIBC_HEADER_CLASH = Rule(
         {"glibc": ">=2.42", "nvcc": "<13.2"},
         {"glibc": ">=2.34", "gcc": ">=11", "nvcc": ">=11.4,<11.6"},
     ),
-    log=(
-        "exception specification is incompatible with that of previous function 'cospi",
-        "exception specification is incompatible with that of previous function 'sinpi",
-        "exception specification is incompatible with that of previous function 'rsqrt",
-        "mathcalls.h .. exception specification",
-        "attribute '__malloc__' does not take arguments",
-        "math-vector.h .. identifier '__",
-    ),
     cure=(Cure(nvcc_flags=("-isystem", "{include}")),),
     other_compiler=True,
     remedy=(
@@ -57,13 +49,6 @@ LIBSTDCXX_HEADER_CLASH = Rule(
     title="The host compiler[[ ({host})]] and nvcc[[ {nvcc}]] cannot use the headers of libstdc++[[ {libstdcxx}]]",
     cause="clang takes the newest libstdc++ it finds, which can be newer than it or nvcc understands.",
     untried=({"clang": ">=21", "libstdcxx": ">=16", "nvcc": "<13.3"},),
-    log=(
-        "bits/utility.h .. missing initializer for constexpr variable",
-        "bits/stl_iterator.h .. member access into incomplete type 'const __normal_iterator",
-        "/type_traits .. error: identifier '__is_",
-        "/type_traits .. error: identifier '__builtin_",
-        "/c++config.h .. error: user-defined literal operator not found",
-    ),
     trial_log=("include/c++/ .. ): error",),
     other_compiler=True,
     remedy=(
@@ -82,11 +67,6 @@ INTRINSICS_HEADER_CLASH = Rule(
     title="nvcc[[ {nvcc}]] cannot parse the host compiler's <immintrin.h>[[ ({host})]]",
     cause="The header uses builtins that this nvcc does not know. Only CUDA sources that include it are affected.",
     untried=({"gcc": ">=13.3,<14", "nvcc": ">=12.4,<12.6"}, {"gcc": ">=12.4,<13", "nvcc": ">=12,<12.7"}),
-    log=(
-        "identifier '__builtin_ia32_ .. is undefined",
-        "intrin.h( .. error: .. vector_size attribute",
-        "intrin.h( .. error: argument of type",
-    ),
     cure=(Cure(nvcc_flags=("-D_AMXTILEINTRIN_H_INCLUDED",)),),
     other_compiler=True,
     remedy=(RemedyTemplate("keep <immintrin.h> out of the files that nvcc compiles, or move to a newer toolkit"),),
@@ -104,7 +84,6 @@ GCC11_STD_FUNCTION = Rule(
     title="nvcc[[ {nvcc}]] mishandles std::function in gcc 11's headers",
     cause="The pair passes nvcc's version check, but any source that includes <functional> fails.",
     untried=({"gcc": ">=11.3,<12", "nvcc": ">=11.4,<=11.6.55"},),
-    log=("std_function.h .. parameter packs not expanded", "std_function.h:435:145", "std_function.h:530:146"),
     other_compiler=True,
     remedy=(
         RemedyTemplate(
@@ -125,7 +104,7 @@ GCC10_CHRONO_CRASH = Rule(
     title="gcc 10.3 crashes on <chrono> after nvcc has rewritten it",
     cause="GCC bug 100102. Only CUDA sources that include <chrono> are affected.",
     untried=({"gcc": "==10.3.*", "nvcc": ">=11.1,<11.5"},),
-    log=("chrono: .. internal compiler error", "/chrono:428:27"),
+    supersedes=("compiler-crashed",),
     other_compiler=True,
     remedy=(
         RemedyTemplate(
@@ -146,7 +125,6 @@ PYBIND11_CAST_TEMPLATE = Rule(
     severity="error",
     title="nvcc[[ {nvcc}]] misreads an expression in pybind11's cast.h",
     cause="A front-end bug of nvcc 12.1 and 12.2, seen with gcc 12.",
-    log=("cast.h .. expected template-name before", "/cast.h:45:120", "/cast.h:42:120"),
     remedy=(
         RemedyTemplate(
             "use gcc 11, a newer toolkit, or a pybind11 that has PR 4893", pip="pip install --upgrade pybind11"

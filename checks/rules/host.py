@@ -40,11 +40,7 @@ HOST_COMPILER_MISSING = Rule(
     title="The host compiler was not found",
     cause="nvcc hands all host code to gcc or clang. By default it runs `gcc` from PATH.",
     function=_host_compiler_missing,
-    log=(
-        "gcc: No such file or directory ... Failed to preprocess host compiler properties",
-        "No such file or directory nvcc fatal : Failed to preprocess host compiler properties",
-        "No CMAKE_CXX_COMPILER could be found",
-    ),
+    supersedes=("host-compiler-broken",),
     other_compiler=True,
     remedy=(
         RemedyTemplate(
@@ -76,14 +72,6 @@ HOST_COMPILER_INCOMPLETE = Rule(
     title="The gcc that nvcc runs has no C++ back end",
     cause="nvcc runs `gcc`, not `g++`. If only another version's g++ is installed, this gcc has no cc1plus.",
     function=_host_compiler_incomplete,
-    log=(
-        "'cc1plus': execvp",
-        "'cc1plus': posix_spawnp",
-        "'cc1plus' : execvp",
-        "'cc1plus'：execvp",
-        "'cc1plus' .. execvp",
-        "cannot execute 'cc1plus'",
-    ),
     supersedes=("host-compiler-broken", "host-compiler-missing"),
     other_compiler=True,
     remedy=(
@@ -141,13 +129,6 @@ HOST_COMPILER_UNSUPPORTED = Rule(
     title="The host compiler[[ ({host})]] is too new for nvcc[[ {nvcc}]]",
     cause="Each toolkit parses the headers of only the compilers it knew. -allow-unsupported-compiler rarely helps.",
     function=_host_compiler_unsupported,
-    log=(
-        "unsupported GNU version! gcc versions later than {max_gcc}",
-        "unsupported GNU version! gcc",
-        "unsupported clang version! clang version must be less than {clang_limit}",
-        "unsupported clang version!",
-        "is greater than the maximum required version by CUDA {nvcc}",
-    ),
     supersedes=("trial-failed", "libstdcxx-header-clash", "intrinsics-header-clash"),
     other_compiler=True,
     remedy=(
@@ -262,19 +243,6 @@ STD_UNSUPPORTED = Rule(
     title="The C++ standard[[ (C++{std})]] is not available from nvcc, the host compiler or CMake",
     cause="All three must know it. If the host compiler does not, nvcc drops the flag with a warning and exits 0.",
     function=_std_unsupported,
-    log=(
-        "requires the language dialect 'CUDA{std}",
-        "Value 'c++{std}' is not defined for option 'std'",
-        "unrecognized command line option '-std=c++{std}'",
-        "unrecognized command-line option '-std=c++{std}'",
-        "invalid value 'c++{std}' in '-std=",
-        "CUDA_STANDARD is set to invalid value",
-        "CUB requires at least C++",
-        "Thrust requires at least C++ ... #error",
-        "error .. Thrust requires at least C++",
-        "error .. libcu++ requires at least C++",
-    ),
-    log_hint=("-std=c++{std} flag is not supported with the configured host compiler",),
     other_compiler=True,
     remedy=(
         RemedyTemplate(
@@ -331,7 +299,6 @@ LIBSTDCXX_TOO_OLD = Rule(
     severity="error",
     title="The libstdc++ that is loaded is older than the compiler's[[, and lacks GLIBCXX_{glibcxx}]]",
     cause="A program needs a libstdc++ at least as new as the gcc that built it. conda environments bring their own.",
-    log=("version 'GLIBCXX_{glibcxx}' not found", "version 'CXXABI_{cxxabi}' not found"),
     other_compiler=True,
     remedy=(
         RemedyTemplate(

@@ -125,7 +125,6 @@ LIBRARY_NEEDS_NEWER_SYSTEM = Rule(
     subject="project",
     title="A library was built for a newer libstdc++ or glibc than the link has",
     cause="conda's libraries, and those of a later distribution, use symbols that this compiler's own runtime lacks.",
-    log=tuple(f".so .. : undefined reference to ... @{runtime}_" for runtime in ("GLIBC", "GLIBCXX", "CXXABI")),
     remedy=(
         RemedyTemplate(
             "link with the compiler of the place that the library came from, such as conda's gxx; or install a "

@@ -40,11 +40,6 @@ TOOLKIT_TOO_OLD_FOR_PROJECT = Rule(
     subject="project",
     title="The project needs a newer toolkit[[ than nvcc {nvcc}]]",
     cause="It asks for a later release, or includes a header that came with one.",
-    log=(
-        "Could NOT find CUDAToolkit: Found unsuitable version .. at least '{needed_cuda}'",
-        "Could NOT find CUDA: Found unsuitable version .. at least '{needed_cuda}'",
-        "is only supported on CUDA {needed_cuda} and above",
-    ),
     remedy=(RemedyTemplate("install a newer toolkit[[ (CUDA {needed_cuda} or later)]], and name it with --nvcc"),),
     sources=("https://github.com/genmoai/mochi/issues/10",),
     fires_on=(

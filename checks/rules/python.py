@@ -56,12 +56,6 @@ NVRTC_MISSING = Rule(
     cause="CuPy and torch's JIT load libnvrtc by name.",
     function=_nvrtc_missing,
     blocks_gpu=True,
-    log=(
-        "libnvrtc.so.{nvrtc_major}: cannot open shared object file",
-        "libnvrtc.so: cannot open shared object file",
-        "failed to load libnvrtc.so",
-        "Failure finding 'libnvrtc.so",
-    ),
     remedy=(
         RemedyTemplate(
             "put the folder that holds libnvrtc.so[[.{nvrtc_major}]] on LD_LIBRARY_PATH, or install it",
@@ -87,11 +81,6 @@ NVRTC_BUILTINS_MISSING = Rule(
     cause="NVRTC loads a libnvrtc-builtins of exactly its own minor version.",
     function=_nvrtc_builtins_missing,
     blocks_gpu=True,
-    log=(
-        "failed to open libnvrtc-builtins.so.{nvrtc}",
-        "failed to open libnvrtc-builtins",
-        "libnvrtc-builtins.so .. cannot open shared object",
-    ),
     supersedes=("nvrtc-broken", "nvrtc-missing"),
     remedy=(
         RemedyTemplate(
@@ -138,7 +127,6 @@ NVRTC_ARCH_UNSUPPORTED = Rule(
     title="NVRTC[[ {nvrtc}]] does not know the GPU's architecture",
     cause="The NVRTC inside a wheel is as old as the wheel, whatever toolkit is installed.",
     function=_nvrtc_arch_unsupported,
-    log=("invalid value for --gpu-architecture",),
     remedy=(RemedyTemplate("install a torch, CuPy or NVRTC wheel built for a CUDA release that has the GPU"),),
     sources=("https://github.com/Improbable-AI/walk-these-ways/issues/72",),
     fires_on=(machine(nvrtc={"version": "11.1", "archs": ()}),),
@@ -180,7 +168,6 @@ CUPY_DUPLICATED = Rule(
     title="Several CuPy packages are installed over each other",
     cause="They share one import folder, so the files of one overwrite another's.",
     function=_cupy_duplicated,
-    log_hint=("multiple CuPy packages are installed",),
     supersedes=("cupy-mismatch",),
     remedy=(RemedyTemplate("remove them all, then install one", pip="pip uninstall {wheels}"),),
     sources=("https://github.com/amazon-braket/amazon-braket-examples/pull/903",),
@@ -255,10 +242,6 @@ TORCH_CUDA_MISMATCH = Rule(
     title="torch's CUDA[[ ({torch_cuda})]] and nvcc[[ ({nvcc})]] do not match",
     cause="torch refuses to build extensions with an nvcc of another major version.",
     function=_torch_cuda_mismatch,
-    log=(
-        "detected CUDA version ({nvcc}) mismatches the version that was used to compile PyTorch ({torch_cuda})",
-        "mismatches the version that was used to compile PyTorch",
-    ),
     remedy=(
         RemedyTemplate(
             "install a torch built for CUDA[[ {cuda_major}]], or a toolkit of torch's version[[ ({torch_cuda})]]",
@@ -364,11 +347,6 @@ NVJITLINK_TOO_OLD = Rule(
     subject="python",
     title="An older libnvJitLink is loaded than the other CUDA libraries need[[ ({needed_major}.{needed_minor})]]",
     cause="A toolkit on LD_LIBRARY_PATH shadows the copy in the wheels.",
-    log=(
-        "undefined symbol: __nvJitLink .. _{needed_major}_{needed_minor}",
-        "symbol __nvJitLink .. not defined in file",
-        "undefined reference to '__nvJitLink",
-    ),
     remedy=(
         RemedyTemplate(
             "take the older toolkit off LD_LIBRARY_PATH, or upgrade the wheel",
@@ -377,7 +355,7 @@ NVJITLINK_TOO_OLD = Rule(
     ),
     sources=("https://github.com/pytorch/pytorch/issues/131312",),
     fires_on=(log("libcusparse.so.12: undefined symbol: __nvJitLinkAddData_12_1, version x"),),
-    silent_on=(log("undefined symbol: my_jit_link"),),
+    silent_on=(log("nm: U __nvJitLinkAddData_12_1"),),
 )
 
 CXX11_ABI_MISMATCH = Rule(
@@ -386,15 +364,6 @@ CXX11_ABI_MISMATCH = Rule(
     subject="python",
     title="The extension and torch use different C++ string ABIs",
     cause="They were built with different values of _GLIBCXX_USE_CXX11_ABI, so symbols that take a std::string differ.",
-    log=(
-        "undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationE",
-        "undefined symbol: _ZN3c105ErrorC1ENS_14SourceLocationE",
-        "undefined symbol: _ZN3c106detail14torchCheckFailEPKcS2_jRK",
-        "undefined symbol: _ZN3c106detail23torchInternalAssertFailEPKcS2_jS2_RK",
-        "undefined symbol: _ZN3c10 .. St7__cxx11",
-        "undefined symbol: _ZNK3c10 .. B5cxx11",
-        "undefined symbol: _ZN5torch .. St7__cxx11",
-    ),
     remedy=(
         RemedyTemplate(
             "rebuild the extension against this torch, or install the wheel whose cxx11abi tag equals "
@@ -403,5 +372,5 @@ CXX11_ABI_MISMATCH = Rule(
     ),
     sources=("https://github.com/huggingface/open-r1/issues/684",),
     fires_on=(log("op.so: undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs"),),
-    silent_on=(log("op.so: undefined symbol: _Z6launchNSt7__cxx11"),),
+    silent_on=(log("nm: U _ZN3c105ErrorC2ENS_14SourceLocationESs"),),
 )

@@ -31,19 +31,6 @@ NVCC_MISSING = Rule(
     title="nvcc was not found",
     cause="CUDA sources need the toolkit's compiler. A driver, or a runtime image, does not include it.",
     function=_nvcc_missing,
-    log=(
-        "nvcc: command not found",
-        "nvcc: not found",
-        "nvcc: No such file or directory",
-        "nvcc: Command not found",
-        "No such file or directory: .. nvcc'",
-        "No CMAKE_CUDA_COMPILER could be found",
-        "Failed to find nvcc",
-        "Specify CUDA_TOOLKIT_ROOT_DIR",
-        "Could not find nvcc, please set CUDAToolkit_ROOT",
-        "Could not find `nvcc` executable in any searched paths",
-        "CUDA_TOOLKIT_ROOT_DIR not found or specified",
-    ),
     remedy=(
         RemedyTemplate("name an installed one with --nvcc or CUDACXX; in Docker, use a devel image"),
         RemedyTemplate(
@@ -85,19 +72,6 @@ TOOLKIT_INCOMPLETE = Rule(
     title="nvcc[[ {nvcc}]] cannot find its own headers or programs",
     cause="nvcc looks for them beside the path it was started by, so a symbolic link from another folder breaks "
     "it, as does a partial install.",
-    log=(
-        "<command-line> .. cuda_runtime.h: No such file",
-        "cc1plus: fatal error: cuda_runtime.h: No such file",
-        "<built-in> .. 'cuda_runtime.h' file not found",
-        "crt/host_config.h: No such file",
-        "crt/host_defines.h: No such file",
-        "nv/target: No such file",
-        "cicc: not found",
-        "cicc: command not found",
-        "cicc: No such file or directory",
-        "cudafe++: not found",
-        "ptxas: not found",
-    ),
     trial_log=("cuda_runtime.h: .. No such file", "cuda_fp16.h: No such file", "'nv/target' file not found"),
     remedy=(
         RemedyTemplate("replace a link to nvcc by putting the toolkit's bin folder on PATH"),
@@ -132,8 +106,7 @@ CUDA_HOME_INVALID = Rule(
     title="CUDA_HOME or CUDA_PATH does not lead to a toolkit",
     cause="torch extensions and many Makefiles run $CUDA_HOME/bin/nvcc without looking at PATH.",
     function=_cuda_home_invalid,
-    log=("CUDA_HOME environment variable is not set", "CUDA_HOME does not exist, unable to compile"),
-    supersedes=("cuda-headers-unsearched", "torch-extension-fails"),
+    supersedes=("cuda-headers-unsearched", "torch-extension-fails", "nvcc-missing"),
     remedy=(
         RemedyTemplate(
             "point the variable[[ {variable}]] at the toolkit[[ ({root})]]; `gpudoctor run` sets it for you"
@@ -194,14 +167,6 @@ TOOLKIT_MIXED = Rule(
     cause="ptxas refuses PTX from a newer front end. Unpinned wheels, or a distribution's toolkit beside "
     "NVIDIA's, mix them.",
     function=_toolkit_mixed,
-    log=(
-        "Unsupported .version {ptx}; current version is",
-        "is not defined for option 'gpu-name'",
-        "CUDA compiler and CUDA toolkit headers are incompatible",
-        "nvlink fatal .. newer than toolkit",
-        "nvlink fatal : Input file ... newer than toolkit",
-        "'__cudaLaunch' passed 2 arguments, but takes just 1",
-    ),
     supersedes=("toolkit-incomplete",),
     remedy=(
         RemedyTemplate("remove the other toolkit, or put the intended one's bin folder first on PATH"),
@@ -233,7 +198,6 @@ TOOLKIT_LIB_UNSEARCHED = Rule(
     cause="A host compiler never looks in the toolkit. NVIDIA's 13.0 wheels keep them in lib while nvcc looks "
     "in lib64; the plan adds that folder.",
     function=_toolkit_lib_unsearched,
-    log=("cannot find -lcudadevrt", "cannot find -lcudart"),
     remedy=(
         RemedyTemplate("add the toolkit's lib folder[[ ({lib})]] to LIBRARY_PATH, or to the link with -L"),
         RemedyTemplate(
@@ -256,7 +220,6 @@ LTO_LIBRARY_MISSING = Rule(
     subject="toolkit",
     title="nvcc[[ {nvcc}]] can compile for link-time optimisation, but cannot link with it",
     cause="For a link with -dlto, nvlink loads nvvm/lib64/libnvvm.so, which a slimmed-down toolkit may lack.",
-    log=("nvlink fatal : elfLink linker library load error",),
     remedy=(
         RemedyTemplate(
             "leave -dlto off the link, or install the toolkit's NVVM library",
@@ -290,12 +253,6 @@ CMAKE_TOO_OLD = Rule(
     cause="`all` and `all-major` came in CMake 3.23, and `native` in 3.24. Older ones pass nvcc an empty architecture. "
     "`90a` came in 3.25, and `100f` in 3.31.8 and 4.0.2.",
     function=_cmake_too_old,
-    log=(
-        "Unsupported gpu architecture 'compute_'",
-        "Unsupported gpu architecture 'compute_native'",
-        "Unsupported gpu architecture 'compute_all",
-        "CMAKE_CUDA_ARCHITECTURES: .. is not one of the following",
-    ),
     supersedes=("arch-unsupported",),
     remedy=(
         RemedyTemplate("give numbers, such as 86; `gpudoctor run` spells the keywords out"),
@@ -321,7 +278,6 @@ CUDART_MISSING = Rule(
     subject="toolkit",
     title="The CUDA runtime library[[ (libcudart.so.{cudart})]] that the program was linked with is not found",
     cause="A program that links the runtime dynamically needs that same major version where it runs.",
-    log=("libcudart.so.{cudart}: cannot open shared object file", "libcudart.so: cannot open shared object file"),
     remedy=(
         RemedyTemplate("put that version's lib folder on LD_LIBRARY_PATH, or rebuild against the installed toolkit"),
     ),

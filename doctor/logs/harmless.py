@@ -5,7 +5,11 @@ import re
 _HARMLESS = (
     # A compiler's note or warning, and the source that it shows.
     r"(?::[0-9]+|\([0-9]+(?:,[0-9]+)?\)): +(?:note|required from|warning|remark)\b",
-    r"^ *[0-9]+ \| ",
+    r"^ *[0-9]+ \| (?! *# *error)",
+    # The lines that IPython shows around the one that failed, which has an arrow.
+    r"^ +[0-9]+ +(?:raise |if |elif |assert |[\"'#])",
+    # DeepSpeed accepts another minor release of CUDA.
+    r"but since the APIs are",
     # Code that handles the error.
     r"\bcase +(?:cuda|CUDA_)\w+ *:|[=!]= *(?:cudaError|CUDA_ERROR_)|^ *(?:if|elif) .*\bin str\(",
     r"\bSKIPPED\b|\bXFAIL\b",

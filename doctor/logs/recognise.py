@@ -20,6 +20,7 @@ class LogSignature(NamedTuple):
     hint: bool
     phrase: Phrase
     remedy: str = ""
+    if_cut_short: bool = False
 
 
 class LogMatch(NamedTuple):
@@ -40,7 +41,8 @@ def signatures(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[Log
         yield from (LogSignature(rule.id, False, parse_phrase(text)) for text in firm)
         yield from (LogSignature(rule.id, True, parse_phrase(text)) for text in rule.log_hint)
         for each in rule.signatures:
-            yield from (LogSignature(rule.id, each.is_hint, parse_phrase(text), each.remedy) for text in each.phrases)
+            for text in each.phrases:
+                yield LogSignature(rule.id, each.is_hint, parse_phrase(text), each.remedy, each.if_cut_short)
 
 
 def find(signature: LogSignature, text: str, lowered: str, first_line: int = 1) -> LogMatch | None:
@@ -76,4 +78,4 @@ def find_in_output(output: str, rules: Iterable[Rule], *, in_trial: bool = False
     """The faults that one tool's output shows."""
     squeezed, lowered = squeeze(output.encode(errors="replace")), lower(output)
     likely = (signature for signature in signatures(rules, in_trial=in_trial) if signature.phrase.could_be_in(squeezed))
-    return [match for signature in likely if (match := find(signature, output, lowered))]
+    return [match for signature in likely if not signature.if_cut_short and (match := find(signature, output, lowered))]

@@ -52,15 +52,17 @@ class Example(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """One message that shows a rule's fault. checks/examples.py makes them."""
+    """One message that shows a rule's fault. The bundled ones are in checks/messages."""
 
     # Its spellings, in the language of logs/phrases.py.
     phrases: tuple[str, ...]
-    # The tests hold that each phrase is in one of these logs, and that these near misses do not fire the rule.
+    # The tests hold that each phrase with a gap or a version is in an example, and that no near miss has a fault.
     examples: tuple[str, ...]
     counter_examples: tuple[str, ...]
     # A hint is weak evidence: programs often go on after it.
     is_hint: bool = False
+    # It stands before an error, and counts only if the log ends without one.
+    if_cut_short: bool = False
     # What helps with this message, in place of the rule's general remedies.
     remedy: str = ""
 

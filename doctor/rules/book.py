@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 from gpudoctor.checks import FOLDER
 from gpudoctor.logs.phrases import parse_phrase
@@ -22,18 +23,26 @@ from gpudoctor.toolchain.quoting import refuse_shell_flags
 
 @functools.cache
 def bundled() -> RuleBook:
-    """The rules and trials in checks/rules. The tests check them, so that each run need not."""
+    """The rules and trials in checks/rules, with checks/messages. The tests check them, so that each run need not."""
     book = RuleBook({}, {})
-    for file in sorted(os.listdir(FOLDER / "rules")):
-        if file.endswith(".py") and not file.startswith("_"):
-            for value in vars(importlib.import_module(f"gpudoctor.checks.rules.{file[:-3]}")).values():
-                if isinstance(value, Rule):
-                    _check_id("rule", value.id, book.rules)
-                    book.rules[value.id] = value
-                elif isinstance(value, Trial):
-                    _check_id("trial", value.id, book.trials)
-                    book.trials[value.id] = replace(value, source=str(FOLDER / "trials" / value.source))
+    for module in _modules("rules"):
+        for value in vars(module).values():
+            if isinstance(value, Rule):
+                _check_id("rule", value.id, book.rules)
+                book.rules[value.id] = value
+            elif isinstance(value, Trial):
+                _check_id("trial", value.id, book.trials)
+                book.trials[value.id] = replace(value, source=str(FOLDER / "trials" / value.source))
+    for module in _modules("messages"):
+        for name, signatures in module.MESSAGES.items():
+            book.rules[name] = replace(book.rules[name], signatures=book.rules[name].signatures + signatures)
     return book
+
+
+def _modules(folder: str) -> Iterator[ModuleType]:
+    for file in sorted(os.listdir(FOLDER / folder)):
+        if file.endswith(".py") and not file.startswith("_"):
+            yield importlib.import_module(f"gpudoctor.checks.{folder}.{file[:-3]}")
 
 
 def extended(rules: Sequence[Rule], trials: Sequence[Trial], folder: Path, components: Collection[str]) -> RuleBook:

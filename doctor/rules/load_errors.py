@@ -31,13 +31,13 @@ def fault_of_load_error(missing: MissingName, facts: Facts | None) -> Fault | No
     return TORCH_MISMATCH, RuleMatch(evidence, "error" if "procedure" in missing.line else "warning")
 
 
-def _of_symbol(missing: MissingName) -> Fault | None:
+def _of_symbol(missing: MissingName) -> Fault:
     rule = rule_for_symbol(missing.name)
     if rule == TORCH_MISMATCH and has_cxx11_string(missing.name) is not None and frameworks.is_lasting(missing.name):
         rule = "cxx11-abi-mismatch"
     entry = catalogue.with_symbol(missing.name)
     title = f"The copy of {entry.title} that is loaded lacks {missing.name}" if entry and not entry.is_stub else ""
-    return (rule, RuleMatch((missing.line,), "error", title)) if rule else None
+    return rule or "binary-mismatch", RuleMatch((missing.line,), "error" if rule else "warning", title)
 
 
 def _of_library(missing: MissingName, facts: Facts | None) -> Fault | None:

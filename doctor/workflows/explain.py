@@ -60,7 +60,8 @@ def explain_log(name: str, book: RuleBook, facts: Facts | None = None) -> Explan
 
 def _reasons(scan: LogScan, book: RuleBook) -> Iterator[tuple[str, RuleMatch]]:
     """One for each rule, the root cause first."""
-    by_phrase = [match for match in scan.by_phrase.values() if match.rule]
+    is_cut_short = scan.first_error is None or scan.first_error.is_weak
+    by_phrase = [match for each, match in scan.by_phrase.items() if each.rule and each.if_cut_short <= is_cut_short]
     named = [fault for fault in scan.named if not any(_says_more(match, fault) for match in by_phrase)]
     # That something other than CUDA is missing is no fault of the toolchain's, and is said only for want of one.
     if by_phrase or any(fault.rule != NOT_CUDAS for fault in named):

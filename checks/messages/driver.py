@@ -1,0 +1,253 @@
+"""What the driver, the CUDA runtime and the container toolkit print."""
+
+from gpudoctor.checks.examples import message
+
+_ON_THE_HOST = (
+    "see that nvidia-smi works on the host; if it does, use Docker Engine from Docker's packages, as Docker Desktop "
+    "for Linux and the snap cannot see the driver"
+)
+
+MESSAGES = {
+    "driver-missing": (
+        message(
+            "libcuda.so.1: cannot open shared object file",
+            "libcuda.so: cannot open shared object file",
+            "Failed to dlopen libcuda.so",
+            "Found no NVIDIA driver on your system",
+            "libcuda.so cannot found",
+            "CUDA driver library cannot be found",
+            "couldn't communicate with the NVIDIA driver",
+            "NVML Shared Library Not Found",
+            "NVMLError_DriverNotLoaded",
+            "nvml error: driver not loaded",
+            "Cannot load libcuda.so",
+            "Cannot load nvcuda.dll",
+            "could not load NVML library",
+            on="./app: error while loading shared libraries: libcuda.so.1: cannot open shared object file",
+            not_on="libcuda.so.1 => /usr/lib/x86_64-linux-gnu/libcuda.so.1 (0x00007f)",
+        ),
+        message(
+            "failed call to cuInit: UNKNOWN ERROR (303)",
+            "The NVIDIA Driver was not detected",
+            hint=True,
+            on="E cuda_driver.cc:265] failed call to cuInit: UNKNOWN ERROR (303)",
+            not_on="I cuda_driver.cc:265] call to cuInit took 303 ms",
+        ),
+        message(
+            "nvidia-container-cli: initialization error: load library failed",
+            remedy=_ON_THE_HOST,
+            on="nvidia-container-cli: initialization error: load library failed: libnvidia-ml.so.1: cannot open",
+            not_on="nvidia-container-cli --load-kmods configure --device=all",
+        ),
+    ),
+    "driver-stub": (
+        message(
+            "CUDA driver is a stub library",
+            "CUDA_ERROR_STUB_LIBRARY",
+            "cudaErrorStubLibrary",
+            "CudaAPIError: [34]",
+            "Mapped libcuda.so paths: ... /stubs/libcuda.so",
+            on="Mapped libcuda.so paths:\n  /opt/cuda/lib64/stubs/libcuda.so",
+            not_on=(
+                "errors.cpp:12:10: warning: enumeration value 'cudaErrorStubLibrary' not handled in switch",
+                '    case cudaErrorStubLibrary: return "stub";',
+            ),
+        ),
+    ),
+    "driver-library-mismatch": (
+        message(
+            "Driver/library version mismatch .. NVML library version: {nvml}",
+            "Driver/library version mismatch",
+            "NVML_ERROR_LIB_RM_VERSION_MISMATCH",
+            "NVRM: API mismatch",
+            "does not match DSO version",
+            "RM has detected an NVML/RM version mismatch",
+            on="Failed to initialize NVML: Driver/library version mismatch\nNVML library version: 550.90",
+            not_on="kernel version seems to match DSO: 550.90.7",
+        ),
+    ),
+    "driver-compat-conflict": (
+        message(
+            "system has unsupported display driver / cuda driver combination",
+            "forward compatibility was attempted on non supported HW",
+            "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
+            "cudaErrorSystemDriverMismatch",
+            "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE",
+            "cudaErrorCompatNotSupportedOnDevice",
+            on="Error 803: system has unsupported display driver / cuda driver combination",
+            not_on="NOTE: CUDA Forward Compatibility mode ENABLED.",
+        ),
+    ),
+    "fabric-manager-down": (
+        message(
+            ": system not yet initialized",
+            "-> system not yet initialized",
+            "(system not yet initialized",
+            "'system not yet initialized",
+            "CUDA_ERROR_SYSTEM_NOT_READY",
+            "cudaErrorSystemNotReady",
+            on="cudaGetDeviceCount returned 802\n-> system not yet initialized",
+            not_on=("logging system not yet initialized", "error: file system not yet initialized"),
+        ),
+    ),
+    "driver-broken": (
+        message(
+            "CUDA unknown error - this may be due to",
+            "CUDA driver initialization failed",
+            "cuInit(0) failed -> CUDA_ERROR_UNK",
+            "cuInit: CUDA_ERROR_UNKNOWN",
+            "cuInit results in CUDA_ERROR_UNKNOWN",
+            "initializing CUDA: CUDA_ERROR_UNKNOWN",
+            "failed to initialize CUDA: unknown error",
+            "cuInit failed: unknown error",
+            "driver library init failure: 999",
+            "initialization error: driver error: failed to process request",
+            "initialization error: cuda error: unknown",
+            "GPU has fallen off the bus",
+            "Unable to determine the device handle for GPU",
+            on="UserWarning: CUDA initialization: CUDA unknown error - this may be due to an incorrect environment",
+            not_on="RuntimeError: cuDNN error: unknown algorithm",
+        ),
+        message(
+            "CUDA ... error unknown error",
+            "CUDA error: unknown error",
+            "CUDA_ERROR_UNKNOWN",
+            "cudaErrorUnknown",
+            "CUDA failure 999",
+            "cudaGetDeviceCount returned 999",
+            "cuda runtime error (999)",
+            "cuda runtime error (30)",
+            hint=True,
+            on="RuntimeError: CUDA call cudaSetDevice(0) gave the error unknown error",
+            not_on="ffmpeg: unknown error",
+        ),
+    ),
+    "wsl-linux-driver": (
+        message(
+            "mount error: file creation failed ... .so.1: file exists",
+            remedy="the image has a copy of the driver's libraries: remove libcuda.so.1 and libnvidia-*.so.1 from it",
+            on="nvidia-container-cli: mount error: file creation failed: /merged/libcuda.so.1: file exists",
+            not_on="mkdir: cannot create directory 'build': File exists",
+        ),
+    ),
+    "container-no-gpu": (
+        message(
+            "could not select device driver .. with capabilities",
+            "unknown or invalid runtime name: nvidia",
+            "Unknown runtime specified nvidia",
+            "unresolvable CDI devices nvidia.com/gpu",
+            "no runtime for 'nvidia' is configured",
+            "nvidia-container-runtime-hook': executable file not found",
+            "nvidia-container-runtime: no such file or directory",
+            "failed to discover GPU vendor from CDI",
+            on='docker: Error response from daemon: could not select device driver "" with capabilities: [[gpu]].',
+            not_on="Runtimes: io.containerd.runc.v2 nvidia runc",
+        ),
+    ),
+    "container-runtime-broken": (
+        message(
+            "nvidia-container-cli: mount error",
+            "nvidia-container-cli: ldcache error",
+            "nvidia-container-cli: container error",
+            "no such volume: nvidia_driver",
+            "Failed to initialize NVML: Unknown Error",
+            "Failed to initialize NVML: Insufficient Permissions",
+            "Error 500: named symbol not found",
+            on="nvidia-container-cli: mount error: failed to add device rules: operation not permitted",
+            not_on="nvidia-container-cli: version 1.17.0",
+        ),
+    ),
+    "image-predates-gpu": (
+        message(
+            "which is not yet supported in this version of the container",
+            "No supported GPU(s) detected to run this",
+            on="WARNING: Detected NVIDIA H200 GPU, which is not yet supported in this version of the container",
+            not_on="NVIDIA Release 24.05 (build 91431255)",
+        ),
+    ),
+    "gpu-missing": (
+        message(
+            "no CUDA-capable device is detected",
+            "CUDA_ERROR_NO_DEVICE",
+            "cudaErrorNoDevice",
+            "No CUDA GPUs are available",
+            "WSL environment detected but no adapters were found",
+            "GPU access blocked by the operating system",
+            on="RuntimeError: No CUDA GPUs are available",
+            not_on=("test_sum SKIPPED (No CUDA GPUs are available)", "  if (status == cudaErrorNoDevice) {"),
+        ),
+    ),
+    "gpu-busy": (
+        message(
+            "CUDA-capable devices are busy or unavailable",
+            "CUDA-capable device(s) is/are busy or unavailable",
+            "CUDA_ERROR_DEVICE_UNAVAILABLE",
+            on="RuntimeError: CUDA error: all CUDA-capable devices are busy or unavailable",
+            not_on="OSError: [Errno 16] Device or resource busy",
+        ),
+    ),
+    "driver-gpu-unsupported": (
+        message(
+            "is supported through the NVIDIA {suitable}.xx Legacy drivers",
+            "requires use of the NVIDIA open kernel modules",
+            on="NVRM: The GPU in this system is supported through the NVIDIA 470.xx Legacy drivers.",
+            not_on="NVRM: loading NVIDIA UNIX x86_64 Kernel Module  470.256.02",
+        ),
+    ),
+    "driver-too-old": (
+        message(
+            "CUDA driver version is insufficient",
+            "cudaErrorInsufficientDriver",
+            "CUDA_ERROR_INSUFFICIENT_DRIVER",
+            "The NVIDIA driver on your system is too old",
+            "unsatisfied condition: cuda>={cuda}",
+            "API call is not supported in the installed CUDA driver",
+            "cudaErrorCallRequiresNewerDriver",
+            "Driver does not support the required nvenc API version",
+            "This container was built for NVIDIA Driver Release",
+            on="nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.6, please update your driver",
+            not_on="CUDA Driver Version / Runtime Version 12.4 / 12.4",
+        ),
+    ),
+    "ptx-newer-than-driver": (
+        message(
+            "PTX was compiled with an unsupported toolchain",
+            "cudaErrorUnsupportedPtxVersion",
+            "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+            "ptxas application ptx input .. Unsupported .version",
+            on="ptxas application ptx input, line 9; fatal   : Unsupported .version 8.5; current version is '8.2'",
+            not_on="ptxas application ptx input, line 90; error   : Unknown symbol 'tile'",
+        ),
+    ),
+    "no-kernel-image": (
+        message(
+            "with CUDA capability sm_{sm} is not compatible with the current PyTorch",
+            "no kernel image is available",
+            "cudaErrorNoKernelImageForDevice",
+            "CUDA_ERROR_NO_BINARY_FOR_GPU",
+            "has no device code compatible with CUDA arch",
+            "PyTorch no longer supports this GPU because it is too old",
+            "Minimum and Maximum cuda capability supported by this version of PyTorch",
+            "FATAL: kernel ... but was built for sm",
+            "FATAL: this function is for ... but was built for sm",
+            "Mismatched GPU Architecture",
+            "is not compiled with Compute Capability",
+            on=(
+                "NVIDIA B200 with CUDA capability sm_100 is not compatible with the current PyTorch installation.",
+                "FATAL: kernel `attention_f16` is for sm80-sm100, but was built for sm50",
+                "FATAL: this function is for sm80, but was built for sm750",
+            ),
+            not_on="The current PyTorch install supports CUDA capabilities sm_80 sm_90.",
+        ),
+        message(
+            "invalid device function",
+            "invalid device symbol",
+            "cudaErrorInvalidDeviceFunction",
+            "device kernel image is invalid",
+            "cudaErrorInvalidSymbol",
+            hint=True,
+            on="cudaMemcpyToSymbol failed: invalid device symbol",
+            not_on="RuntimeError: CUDA error: invalid device ordinal",
+        ),
+    ),
+}
