@@ -183,6 +183,10 @@ CHANGES = (
     _unincluded("thrust::(make_)?constant_iterator", "thrust/iterator/constant_iterator.h"),
     _unincluded("thrust::(make_)?tuple", "thrust/tuple.h"),
     # cuDNN
+    Change(
+        "5.0", "cudnn[GS]etPooling(2d|Nd)Descriptor", "the form with a cudnnNanPropagation_t", "signature", of="cuDNN"
+    ),
+    Change("6.0", "cudnn[GS]etConvolution2dDescriptor", "the form with a cudnnDataType_t", "signature", of="cuDNN"),
     Change("8.0", "cudnnGetConvolution(Forward|BackwardData|BackwardFilter)Algorithm", "the _v7 form", of="cuDNN"),
     Change(
         "8.0",

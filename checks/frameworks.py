@@ -1,6 +1,7 @@
 """What torch and its kin do at run time that their binaries do not show."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -19,8 +20,9 @@ _LASTING_SYMBOL = re.compile(
 )
 # How projects name the module or library that holds their kernels.
 _EXTENSION = re.compile(
-    r"_[A-Z]|_ext(ension)?|csrc|\w+_C|\w+_cuda(_(ext|backend|kernels?))?|\w+_(cuda[0-9]+|kernels?|ext|ops|gpu)|cuda_ext\w*|_cuda\w*|\w+CUDA"
-    r"|bitsandbytes_\w+|MultiScaleDeformableAttention"
+    r"_[A-Za-z]\w*|csrc|cuda_ext\w*|\w+_C|\w+CUDA\w*|CUDA[a-z]\w+|\w+_(cuda(_(ext|backend))?|cuda[0-9]+|kernels?|ext|ops)"
+    # Well-known ones, which people build by hand.
+    r"|bitsandbytes_\w+|MultiScaleDeformableAttention|flash_attn|diff_\w+_rasterization|simple_knn|tinycudann"
 )
 # They refuse to be imported beside a torch of another major release of CUDA.
 TORCHS_COMPANIONS = ("torchvision", "torchaudio")
@@ -56,7 +58,8 @@ def is_lasting(symbol: str) -> bool:
 
 def is_extension(module: str) -> bool:
     """Whether a module is a compiled extension, as far as its name shows."""
-    return _EXTENSION.fullmatch(module.rpartition(".")[2]) is not None
+    is_pythons = module in sys.stdlib_module_names or module.startswith("_distutils")
+    return not is_pythons and _EXTENSION.fullmatch(module.rpartition(".")[2]) is not None
 
 
 def is_optional(package: str, stem: str) -> bool:

@@ -98,12 +98,12 @@ _BRANCHES: dict[str, tuple[int, int | None]] = {
     "103 121": (575, None),
     "107": (615, None),
 }
-# PyTorch's wheel indexes: the last torch in each, and the oldest and newest GPU that it has code for.
+# PyTorch's wheel indexes: the first and the last torch 2 in each, and the oldest and newest GPU that it has code for.
 _TORCH_INDEXES = {
-    "13.0": ("2.14", 75, 129),
-    "12.8": ("2.11", 75, 129),
-    "12.6": ("2.14", 50, 99),
-    "11.8": ("2.7", 50, 99),
+    "13.0": ("2.9", "2.14", 75, 129),
+    "12.8": ("2.7", "2.11", 75, 129),
+    "12.6": ("2.6", "2.14", 50, 99),
+    "11.8": ("2.0", "2.7", 50, 99),
 }
 # Per gcc: the last number of the newest symbols in its libstdc++, as the 30 of GLIBCXX_3.4.30.
 _LIBSTDCXX = {
@@ -163,13 +163,18 @@ def branches_with(gpu: int) -> tuple[int, int | None]:
     return next((span for names, span in _BRANCHES.items() if str(gpu) in names.split()), (0, None))
 
 
-def torch_build_for(cuda_major: int | None, driver_cuda: str, gpus: Sequence[int]) -> tuple[str, str] | None:
-    """The tag of the newest wheel index that suits, such as cu128, and the last torch in it."""
-    for cuda, (torch, oldest, newest) in _TORCH_INDEXES.items():
-        suits_cuda = cuda_major in (None, major(cuda)) and (not driver_cuda or major(cuda) <= major(driver_cuda))
-        if suits_cuda and all(oldest <= gpu <= newest for gpu in gpus):
-            return f"cu{cuda.replace('.', '')}", torch
-    return None
+def torch_build_for(
+    cuda_major: int | None, driver_cuda: str, gpus: Sequence[int], installed: str = ""
+) -> tuple[str, str] | None:
+    """The tag of the newest wheel index that suits, such as cu128, and a torch in it: the installed one, or its last."""
+    suitable = [
+        (f"cu{cuda.replace('.', '')}", first, last)
+        for cuda, (first, last, oldest, newest) in _TORCH_INDEXES.items()
+        if cuda_major in (None, major(cuda)) and (not driver_cuda or major(cuda) <= major(driver_cuda))
+        if all(oldest <= gpu <= newest for gpu in gpus)
+    ]
+    keeping = ((tag, short(installed)) for tag, a, b in suitable if release(a) <= release(installed) <= release(b))
+    return next(keeping, None) or next(((tag, last) for tag, _, last in suitable), None)
 
 
 def least_driver(cuda: str) -> str | None:

@@ -19,6 +19,13 @@ _GPU_PACKAGES = ("torch", "triton", "nvidia-", "tensorflow", "tensorrt", "jaxlib
 MESSAGES = {
     "nvcc-missing": (
         message(
+            "CUDA SDK Toolkit installation NOT detected",
+            "CUDA SDK Toolkit not installed",
+            hint=True,
+            on="* Device #1: CUDA SDK Toolkit installation NOT detected.",
+            not_on="* Device #1: CUDA SDK Toolkit 12.4 is used",
+        ),
+        message(
             "nvcc: command not found",
             "nvcc: not found",
             "nvcc: No such file or directory",
@@ -65,8 +72,6 @@ MESSAGES = {
             "+ '/bin/nvcc' ... 'NoneType' and 'str'",
             "nvcc compiler not found",
             "Can not find $env:CUDA_PATH",
-            "CUDA SDK Toolkit installation NOT detected",
-            "CUDA SDK Toolkit not installed",
             on="run([home + \"/bin/nvcc\"])\nTypeError: unsupported operand type(s) for +: 'NoneType' and 'str'",
             not_on="No CUDA runtime is found, using CUDA_HOME='/usr/local/cuda'",
         ),
@@ -199,6 +204,15 @@ MESSAGES = {
     ),
     "python-build-env-incomplete": (
         message(
+            "No module named 'torch' ... getting requirements to build",
+            "No module named 'torch' ... [end of output]",
+            on=(
+                "No module named 'torch'\nERROR: Failed to build 'ops' when getting requirements to build wheel",
+                "No module named 'torch'\n[end of output]",
+            ),
+            not_on="No module named 'torchvision'\nTraining stopped",
+        ),
+        message(
             *(f"{script} ... No module named '{name}'" for script in _BUILD_SCRIPTS for name in _BUILD_MODULES),
             "No module named 'wheel'",
             "invalid command 'bdist_wheel'",
@@ -217,7 +231,7 @@ MESSAGES = {
         message(
             "Python.h: No such file",
             "'Python.h' file not found",
-            "include file: 'Python.h'",
+            "'Python.h': No such file",
             "'Python.h' not found",
             remedy="install this Python's headers: its -dev or -devel package; an embedded Python has none",
             on="module.c:1:10: fatal error: Python.h: No such file or directory",
@@ -231,6 +245,13 @@ MESSAGES = {
         ),
     ),
     "no-wheel-for-platform": (
+        message(
+            "\\site-packages\\ ... No module named 'triton'",
+            hint=True,
+            remedy="triton has no official build for Windows: `pip install triton-windows`, or use WSL 2",
+            on=r'File "C:\venv\Lib\site-packages\ops.py", line 1' + "\nModuleNotFoundError: No module named 'triton'",
+            not_on="ModuleNotFoundError: No module named 'triton'",
+        ),
         message(
             ".whl is not a supported wheel on this platform",
             "have a source distribution or wheel for the current platform",
@@ -253,6 +274,13 @@ MESSAGES = {
         ),
     ),
     "dependency-missing": (
+        message(
+            "CMake must be installed to build",
+            "CMake is not installed on your system",
+            remedy="`pip install cmake`",
+            on="RuntimeError: CMake must be installed to build the following extensions: grid",
+            not_on="-- CMake is installed in /usr",
+        ),
         message(
             "CMake Error ... git submodule update --init",
             "CMake Error ... does not contain a CMakeLists.txt file",

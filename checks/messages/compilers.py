@@ -122,6 +122,8 @@ MESSAGES = {
             *(f"nvcc error .. died due to signal {number}" for number in (11, 6, 4, 7, 8)),
             "nvcc error .. died with status 0xC",
             "ptxas exited with non-zero error code 139",
+            "ptxas exited with non-zero error code 132",
+            "ptxas exited with non-zero error code 134",
             on=(
                 "\n".join(f"nvcc error   : 'cicc' died due to signal {number}" for number in (11, 6, 4, 7, 8)),
                 "nvcc error   : 'cudafe++' died with status 0xC0000005 (ACCESS_VIOLATION)",
@@ -169,6 +171,20 @@ MESSAGES = {
         ),
     ),
     "libstdcxx-header-clash": (
+        message(
+            "/c++/ .. ): error: identifier '",
+            "/c++/ .. ): error: expected ",
+            "/c++/ .. ): error: pack expansion does not",
+            "_M_set_sharable() ... without object",
+            hint=True,
+            on=(
+                '/usr/include/c++/9/tuple(560): error: identifier "__assignable" is undefined',
+                '/usr/include/c++/9/array(88): error: expected a ";"',
+                "/usr/include/c++/9/tuple(90): error: pack expansion does not make use of any argument packs",
+                "error: cannot call member function '_Rep::_M_set_sharable() [with C = char16_t]' without object",
+            ),
+            not_on="/usr/include/c++/9/vector(560): error: no operator matches these operands",
+        ),
         message(
             "bits/utility.h .. missing initializer for constexpr variable",
             "bits/stl_iterator.h .. member access into incomplete type 'const __normal_iterator",
@@ -282,6 +298,16 @@ MESSAGES = {
         ),
     ),
     "host-compiler-broken": (
+        message(
+            "The C compiler ... is not able to compile a simple test",
+            "The C++ compiler ... is not able to compile a simple test",
+            hint=True,
+            on=tuple(
+                f'The {language} compiler\n  "/usr/bin/cc"\nis not able to compile a simple test program.'
+                for language in ("C", "C++")
+            ),
+            not_on="-- The C compiler identification is GNU 12.2.0",
+        ),
         message(
             "Failed to preprocess host compiler properties",
             hint=True,

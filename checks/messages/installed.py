@@ -31,10 +31,20 @@ MESSAGES = {
         message(
             "not compiled with GPU support",
             "not compiled with CUDA",
-            "is compiled without CUDA support",
             "was not compiled with CUDA support",
             "not compiled with GPU offload support",
             "built without CUDA support",
+            "compiled without cuBLAS",
+            "compiled without CUDA",
+            "not been built with CUDA",
+            "recompile with CMake option -DUSE_CUDA",
+            "recompile with CMake option -DUSE_GPU",
+            "device 'GPU' is not supported on this system",
+            "No CUDA extension has been built",
+            "Unknown backend GPU",
+            "Unknown backend: 'gpu' requested",
+            "Unknown backend cuda",
+            "invalid value 'cuda' for '--device",
             "was not built with CUDA",
             "wasn't built with CUDA",
             "Tree Learner was not enabled in this build",
@@ -107,6 +117,13 @@ MESSAGES = {
         ),
     ),
     "binary-mismatch": (
+        message(
+            "has compiled its custom ops against TensorFlow",
+            "cannot import name .. from 'triton.",
+            hint=True,
+            on="ImportError: cannot import name 'KernelKey' from 'triton.compiler'",
+            not_on="ImportError: cannot import name 'Key' from 'tritone'",
+        ),
         message(
             "numpy.core.multiarray failed to import",
             "numpy.dtype size changed",
@@ -197,6 +214,12 @@ MESSAGES = {
     ),
     "cudart-missing": (
         message(
+            "Library cudart is not initialized",
+            "libcudart.so not found",
+            on="RuntimeError: Library cudart is not initialized",
+            not_on="Library cudart is initialized",
+        ),
+        message(
             "libcudart.so.{cudart}: cannot open shared object file",
             "libcudart.so: cannot open shared object file",
             on="ImportError: libcudart.so.11.0: cannot open shared object file: No such file or directory",
@@ -246,6 +269,7 @@ MESSAGES = {
             "undefined symbol: __nvJitLink .. _{needed_major}_{needed_minor}",
             "symbol __nvJitLink .. not defined in file",
             "undefined reference to '__nvJitLink",
+            "may need newer version of nvJitLink",
             on=(
                 "libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4, version libnvJitLink.so.12",
                 "symbol __nvJitLinkAddData_12_1, version libnvJitLink.so.12 not defined in file libnvJitLink.so.12",
@@ -264,7 +288,8 @@ MESSAGES = {
     "glibc-too-old": (
         message(
             "version 'GLIBC_{needed_glibc}' not found",
-            on="ImportError: /lib64/libc.so.6: version `GLIBC_2.32' not found (required by ops.so)",
+            "version GLIBC_{needed_glibc} not found",
+            on=("libc.so.6: version `GLIBC_2.32' not found (required by ops.so)", "version GLIBC_2.32 not found"),
             not_on="ldd (GNU libc) 2.32, with GLIBC_2.32",
         ),
     ),
@@ -273,6 +298,8 @@ MESSAGES = {
             ".so .. : file too short",
             ".so .. : invalid ELF header",
             ".so .. : cannot read file data",
+            "ELF load command address/offset not",
+            "ELF file's phentsize not",
             on=tuple(
                 f"OSError: libk.so.1: {x}" for x in ("file too short", "invalid ELF header", "cannot read file data")
             ),
@@ -284,6 +311,19 @@ MESSAGES = {
             "failed to map segment from shared object",
             on="ImportError: /tmp/cache/k.so: failed to map segment from shared object",
             not_on="mapped 3 segments from shared object",
+        ),
+    ),
+    "arch-too-old-for-feature": (
+        message(
+            "only supports Ampere GPUs or newer",
+            "is only supported on GPUs with compute capability",
+            "fp8e4nv not supported in this arch",
+            "fp8e4nv data type is not supported on CUDA arch",
+            "too old to be supported by the triton GPU compiler",
+            "is not supported for the current GPU. Minimum capability",
+            remedy="this GPU lacks the feature: choose a data type or a kernel that it has, or a newer GPU",
+            on="RuntimeError: FlashAttention only supports Ampere GPUs or newer.",
+            not_on="Using FlashAttention on an Ampere GPU",
         ),
     ),
 }

@@ -34,6 +34,11 @@ _COMMANDS = (
     ),
     (r"(?i)(?:cuda|gpu)\b.{0,40}out of memory|OutOfMemory", "nvidia-smi", "shows what holds the GPU's memory"),
     (
+        r"is_available\(\) is False|not able to use GPU|(?i:no gpu (?:is |was )?(?:found|detected|available))",
+        "gpudoctor inspect --python PYTHON",
+        "tells a package that is built for the CPU from a driver that is too old, or that sees no GPU",
+    ),
+    (
         r"ImportError|ModuleNotFound|OSError|(?i:\.dll\b|shared (?:object|librar)|undefined symbol)",
         "gpudoctor inspect --python PYTHON",
         "tells whether what is installed will load; for a program, `gpudoctor inspect PATH` does",
@@ -45,6 +50,11 @@ _COMMANDS = (
     ),
     ("", "gpudoctor check", "tells whether the toolchain, the driver and the GPU work"),
 )
+_OF_THE_GPU = re.compile(
+    r"(?i)cu(da|dnn|blas|py)|gpu|\bnv|nccl|torch|xformers|triton|xla|kernel|device|driver|\.(so|dll|o|cu|h)\b|ninja|cmake"
+    r"|compil|build|import|module|winerror|nonetype|fatal|attention|operator|backend|library|bitsandbytes|bit_"
+)
+_REMARK = re.compile(r"\w*Warning:|\bWARN(ING)?\b|\bINFO\b|\b[WI][0-9]{4} |: [WI] |Falling back to cpu")
 _MOST_LINES = 5
 
 
@@ -80,3 +90,10 @@ def next_step(error: FirstError) -> tuple[str, str]:
     """A command, and what it would tell."""
     text = " ".join(error.lines)
     return next((command, tells) for pattern, command, tells in _COMMANDS if re.search(pattern, text))
+
+
+def is_beside_the_point(line: int, text: str, is_hint: bool, error: FirstError | None) -> bool:
+    """Whether the program went on after this line, and then failed on something that has nothing to do with GPUs."""
+    if error is None or error.is_weak or error.line <= line or not (is_hint or _REMARK.search(text)):
+        return False
+    return re.match(r"[\w.]+(Error|Exception): ", error.lines[0]) is not None and not _OF_THE_GPU.search(error.lines[0])

@@ -13,6 +13,10 @@ _HARMLESS = (
     # Code that handles the error.
     r"\bcase +(?:cuda|CUDA_)\w+ *:|[=!]= *(?:cudaError|CUDA_ERROR_)|^ *(?:if|elif) .*\bin str\(",
     r"\bSKIPPED\b|\bXFAIL\b",
+    # CMake's own test program has no architectures when nvcc has failed before.
+    r'is empty for target "cmTC_',
+    # The loader and JAX go on without these.
+    r"from LD_PRELOAD cannot be preloaded|Unable to initialize backend '(?:tpu|rocm)",
     # TensorFlow tries every library that it could use, and says in another line if it has to do without the GPU.
     r"Could not load dynamic library|Could not dlopen library",
 )

@@ -35,7 +35,7 @@ def code_faults(subject: Subject, facts: Facts, around: Surroundings) -> Iterato
     if subject.is_cpu_only and facts.gpus:
         title = f"{subject.title} is built for the CPU only, and will not use the GPU"
         remedy = builds.for_this_machine(subject.name, fact_values(facts), around.installed)
-        evidence = f"the machine has {facts.gpus[0].name} ({dotted(facts.gpus[0].capability)})"
+        evidence = f"there is a GPU of compute capability {dotted(facts.gpus[0].capability)}"
         yield "cpu-only-package", RuleMatch((evidence,), "warning", title, remedies=(remedy,) if remedy else ())
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 
 from gpudoctor.checks import builds, catalogue, frameworks
 from gpudoctor.logs.shapes import MissingName
@@ -11,8 +12,22 @@ from gpudoctor.rules.loader_names import TORCH_MISMATCH, has_cxx11_string, rule_
 from gpudoctor.rules.names import NOT_CUDAS, Fault
 from gpudoctor.toolchain.versions import major
 
-_NOT_BUILT = "extension-not-built"
+UNKNOWN_SYMBOL, _NOT_BUILT = "binary-mismatch", "extension-not-built"
 _USUAL_CUDA = 12
+# cudaError_t and CUresult agree on these. 30, 38 and 48 are the runtime's numbers before CUDA 10.1.
+_RULE_OF_STATUS = {
+    **dict.fromkeys((35, 36), "driver-too-old"),
+    **dict.fromkeys((38, 100), "gpu-missing"),
+    **dict.fromkeys((48, 98, 209), "no-kernel-image"),
+    **dict.fromkeys((803, 804), "driver-compat-conflict"),
+    **dict.fromkeys((30, 999), "driver-broken"),
+    34: "driver-stub",
+    46: "gpu-busy",
+    222: "ptx-newer-than-driver",
+    802: "fabric-manager-down",
+}
+# These have other causes too.
+_VAGUE = (30, 98, 999)
 
 
 def fault_of_load_error(missing: MissingName, facts: Facts | None) -> Fault | None:
@@ -20,6 +35,11 @@ def fault_of_load_error(missing: MissingName, facts: Facts | None) -> Fault | No
     evidence = (missing.line,)
     if missing.kind == "shared-library":
         return _of_library(missing, facts)
+    if missing.kind == "tried-library":
+        return _of_tried_library(missing, facts)
+    if missing.kind == "status":
+        rule = _RULE_OF_STATUS.get(int(missing.name))
+        return (rule, RuleMatch(evidence, "warning" if int(missing.name) in _VAGUE else "error")) if rule else None
     if missing.kind == "loaded-symbol":
         return _of_symbol(missing)
     if not frameworks.is_extension(missing.name):
@@ -37,17 +57,27 @@ def _of_symbol(missing: MissingName) -> Fault:
         rule = "cxx11-abi-mismatch"
     entry = catalogue.with_symbol(missing.name)
     title = f"The copy of {entry.title} that is loaded lacks {missing.name}" if entry and not entry.is_stub else ""
-    return rule or "binary-mismatch", RuleMatch((missing.line,), "error" if rule else "warning", title)
+    return rule or UNKNOWN_SYMBOL, RuleMatch((missing.line,), "error" if rule else "warning", title)
 
 
-def _of_library(missing: MissingName, facts: Facts | None) -> Fault | None:
+def _of_tried_library(missing: MissingName, facts: Facts | None) -> Fault | None:
+    """TensorFlow tries the runtime on every machine, and TensorRT and CUPTI whether or not they are wanted."""
+    entry = catalogue.with_file_name(missing.name)
+    if not entry or entry.id in ("tensorrt", "cupti") or (entry.id == "cudart" and "dlerror" in missing.line):
+        return None
+    rule, match = _of_library(missing, facts)
+    return rule, replace(match, severity="warning")
+
+
+def _of_library(missing: MissingName, facts: Facts | None) -> Fault:
     name, evidence = missing.name, (missing.line,)
     rule = rule_for_library(name)
     # Windows names the file that it was asked for, which is there, and not the one that this needs.
     is_there = "Error loading" in missing.line
     if rule == TORCH_MISMATCH and is_there:
         rule = NOT_CUDAS
-    if rule == NOT_CUDAS and frameworks.is_extension(catalogue.stem_of_file(name)):
+    is_packages_own = re.search(rf"(site-packages|torch_extensions)/\S*/{re.escape(name)}", missing.line) is not None
+    if rule == NOT_CUDAS and (is_packages_own or frameworks.is_extension(catalogue.stem_of_file(name))):
         return _NOT_BUILT, RuleMatch(evidence, "warning")
     if rule == NOT_CUDAS:
         title = f"{name}{', or a library that it needs,' if name.endswith('.dll') else ''} is not found"

@@ -21,7 +21,7 @@ from gpudoctor.rules.loader_names import (
 )
 from gpudoctor.rules.names import NOT_CUDAS, Fault
 from gpudoctor.rules.values import fact_values
-from gpudoctor.toolchain.versions import major, numbers
+from gpudoctor.toolchain.versions import major, numbers, release
 
 _TITLES = {
     DRIVER_MISSING: "{} needs the driver's library, and there is none here",
@@ -51,6 +51,8 @@ class LoadJudge:
             # A package that has a file for each release of CUDA or ffmpeg picks the one that loads.
             if any(_kind_of(other) == _kind_of(load.root) for other in working if other is not load.root):
                 continue
+            if self._is_for_another_torch(load.root):
+                continue
             for rule, match in faults:
                 if severity := self._severity(rule, match, load, working):
                     title = match.title or _TITLES.get(rule, _NOT_FOUND).format(self._subject.title)
@@ -59,6 +61,12 @@ class LoadJudge:
             evidence = f"it opens {missing.name} when it first uses the GPU"
             title = f"{self._subject.title} will not find a library that it needs for the GPU"
             yield "cuda-library-missing", RuleMatch((evidence,), "warning", title, remedies=self._to_supply(missing))
+
+    def _is_for_another_torch(self, binary: Binary) -> bool:
+        """One of a package's files for each release of torch, which it picks by name, or does without."""
+        named, torch = re.search(r"torch_?([12])[._]?([0-9]{1,2})(?![0-9])", binary.name), self._around.torch
+        has_twins = sum(_kind_of(other) == _kind_of(binary) for other in self._subject.binaries) > 1
+        return bool(named and torch and has_twins and (int(named[1]), int(named[2])) != release(torch.version))
 
     def _severity(self, rule: str, match: RuleMatch, load: Load, working: Sequence[Binary]) -> Severity | None:
         """A package's plug-in may fail without harm to the rest."""
@@ -80,10 +88,12 @@ class LoadJudge:
         yield from filter(None, map(self._of_missing, load.missing))
         # What a missing library would have defined cannot be known.
         is_whole = not load.missing and not load.is_after_failure
+        # torch has parts of a newer libstdc++ in it, which an extension for that torch may rely on.
+        lacks_torchs = any(frameworks.is_torch_symbol(unmet.name) for unmet in load.unmet)
         for unmet in load.unmet:
             if unmet.kind == "version":
                 yield from self._of_version(unmet)
-            elif is_whole:
+            elif is_whole and not (lacks_torchs and rule_for_symbol(unmet.name) == "libstdcxx-too-old"):
                 yield from self._of_symbol(unmet, load)
         yield from self._of_assumed_system(load)
         yield from self._of_mixed_majors(load)
@@ -119,7 +129,7 @@ class LoadJudge:
     def _of_missing_torch(self, evidence: str) -> Fault | None:
         torch, subject = self._around.torch, self._subject
         if torch is None:
-            remedy = builds.for_this_machine("torch", self._values) or "install torch"
+            remedy = builds.for_this_machine("torch", self._values, {}) or "install torch"
             return None if subject.kind == "wheel" else (NOT_CUDAS, RuleMatch((evidence,), "error", remedies=(remedy,)))
         if not torch.is_cpu_only:
             return TORCH_MISMATCH, RuleMatch((evidence, f"{torch.title} has none"), "error", remedies=self._for_torch())

@@ -16,8 +16,9 @@ Fault = tuple[str, RuleMatch]
 NOT_CUDAS = "dependency-missing"
 _NO_SUCH_NAME = (
     r"(?i)undefined|undeclared|not declared|no member|not a member|not a template|not name a (type|template)"
-    r"|implicit declaration"
+    r"|implicit declaration|identifier not found"
 )
+_CXX17_HEADERS = ("filesystem", "optional", "variant", "string_view", "any", "charconv")
 _WRONG_ARGUMENTS = r"(?i)argument|conver|overload|no matching|undefined|not declared"
 
 
@@ -39,6 +40,10 @@ def fault_of_name(kind: BuildKind, name: str, evidence: str, facts: Facts | None
         return _fault("cmake-too-old", f"{evidence}; CUDA:: targets came with CMake 3.17")
     if library := _library_of(kind, name):
         return _of_library(kind, name, library, evidence, facts)
+    if kind == "header" and name in _CXX17_HEADERS:
+        return _fault("host-compiler-too-old", evidence)
+    if kind == "header" and name.startswith(tuple(stem.partition("_")[0] for stem in catalogue.OTHER_LIBRARIES)):
+        return _fault("cuda-library-missing", evidence)
     is_the_toolkit = kind == "package" and name.lower() in ("cuda", "cudatoolkit")
     return (
         None
@@ -71,7 +76,7 @@ def _names_in(error: Diagnostic) -> Iterator[tuple[str, bool]]:
     # `namespace "cub" has no member "Sum"`, and `'Sum' is not a member of 'cub'`.
     words = re.findall(r"[A-Za-z_]\w*", error.message)
     qualified = [f"{space}::{word}" for space in ("cub", "thrust") if space in words for word in words]
-    quoted = re.findall(r"""["'‘]([\w:]+)""", error.message)
+    quoted = re.findall(r"""["'‘“]([\w:]+)""", error.message)
     yield from ((name, True) for name in (*quoted, *words[:1], *qualified))
     # In a log whose lines were wrapped, the excerpt has run into the message.
     called = re.findall(r"(\w+)\s*\(", error.message)
@@ -95,6 +100,9 @@ def _of_library(kind: BuildKind, name: str, entry: CudaLibrary, evidence: str, f
     known = facts.libraries if facts else None
     library = (known or {}).get(entry.id)
     # Every toolkit has these, so where nothing is known the likelier cause is the search path.
+    if known is None and entry.id == "cudart" and kind == "cmake-target":
+        remedy = "CUDA:: targets need `find_package(CUDAToolkit)`, which came with CMake 3.17"
+        return "cmake-too-old", RuleMatch((evidence,), "warning", remedies=(remedy,))
     if known is None and entry.id in ("cudart", "cccl"):
         return _fault("cuda-headers-unsearched" if kind == "header" else "toolkit-lib-unsearched", evidence)
     if library and (library.on_path or library.links):

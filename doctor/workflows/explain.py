@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from gpudoctor.checks import tables
-from gpudoctor.logs.first_error import next_step
+from gpudoctor.logs.first_error import is_beside_the_point, next_step
 from gpudoctor.logs.phrases import parse_phrase
 from gpudoctor.logs.recognise import LogMatch, LogSignature, signatures
 from gpudoctor.model.facts import Facts
@@ -66,6 +66,11 @@ def _reasons(scan: LogScan, book: RuleBook) -> Iterator[tuple[str, RuleMatch]]:
     # That something other than CUDA is missing is no fault of the toolchain's, and is said only for want of one.
     if by_phrase or any(fault.rule != NOT_CUDAS for fault in named):
         named = [fault for fault in named if fault.rule != NOT_CUDAS]
+    error = scan.first_error
+    by_phrase = [each for each in by_phrase if not is_beside_the_point(each.line, each.lines[0], each.hint, error)]
+    named = [
+        f for f in named if not is_beside_the_point(f.line, f.match.evidence[0], f.match.severity != "error", error)
+    ]
     stand_ins = [LogMatch(fault.match.severity != "error", fault.line, fault.rule, (), {}) for fault in named]
     for cause in root_cause_first([*by_phrase, *stand_ins], book):
         if cause.lines:
@@ -81,7 +86,7 @@ def _reasons(scan: LogScan, book: RuleBook) -> Iterator[tuple[str, RuleMatch]]:
 def _says_more(phrase: LogMatch, fault: NamedFault) -> bool:
     """A phrase is written for one message, so it knows better than the name in that message."""
     said = "".join("".join(phrase.lines).split())
-    return not phrase.hint and "".join(fault.match.evidence[0].split()) in said
+    return not phrase.hint and (phrase.line == fault.line or "".join(fault.match.evidence[0].split()) in said)
 
 
 def _machine_values(facts: Facts | None, is_from_windows: bool) -> FactValues:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gpudoctor.binaries.gather import Gathered, Gatherer
 from gpudoctor.binaries.loader import Loader
-from gpudoctor.checks import frameworks
+from gpudoctor.checks import builds, frameworks
 from gpudoctor.model.binaries import Binary, Subject, Surroundings
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Driver, Facts, Host, Toolkit
@@ -27,7 +27,7 @@ from gpudoctor.rules.values import fact_values
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.archs import dotted, parse_arch
 
-_MOST_EVIDENCE = 5
+_MOST_EVIDENCE = 3
 
 
 def inspect(paths: Sequence[str], options: Options, book: RuleBook, workspace: Workspace) -> Inspection:
@@ -98,7 +98,8 @@ def _findings(place: Gathered, facts: Facts, options: Options, book: RuleBook, l
             lines = list(dict.fromkeys(_shown(line, place) for match in matches for line in match.evidence))
             if (more := len(lines) - _MOST_EVIDENCE) > 1:
                 lines[_MOST_EVIDENCE:] = [f"and {more} more"]
-            finding = make_finding(book.rules[rule], replace(merged, evidence=tuple(lines)), fact_values(facts))
+            merged = replace(merged, evidence=tuple(lines), remedies=builds.as_one_install(merged.remedies))
+            finding = make_finding(book.rules[rule], merged, fact_values(facts))
             yield replace(finding, shown_in_rows=False)
     known = {sentence for subject in place.subjects for sentence in subject.damaged}
     if others := tuple(_shown(sentence, place) for sentence in loader.damaged.values() if sentence not in known):

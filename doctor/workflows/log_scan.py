@@ -15,12 +15,15 @@ from gpudoctor.logs.recognise import LogMatch, LogSignature, find, lower
 from gpudoctor.logs.shapes import DIAGNOSTIC_LITERALS, SHAPES, Shape, diagnostics, missing_names
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.rule import RuleMatch
+from gpudoctor.rules.load_errors import UNKNOWN_SYMBOL
 from gpudoctor.rules.names import NOT_CUDAS, Fault, fault_of_diagnostic
 from gpudoctor.rules.output import fault_of_missing
 from gpudoctor.system.log_files import Piece
 
 # Shapes and errors are slow to search for. The first ones are those that count, and the log's end is always read.
 _MOST_PIECES = 8
+# A name this near the end of a piece may go on in the next, which reads it again.
+_MAY_BE_CUT = 400
 _SHAPE_LITERALS = frozenset((*DIAGNOSTIC_LITERALS, *(shape.literal for shape in SHAPES)))
 _OF_WINDOWS = r"\b[A-Za-z]:[\\/]+\w|\.(?:dll|exe|vcxproj)\b|WinError|DLL load|\\site-packages\\"
 
@@ -71,7 +74,7 @@ class LogScan:
         unspent = (each for each in possible & _SHAPE_LITERALS if is_last or self._searches[each] < _MOST_PIECES)
         if literals := set(filter(contains, unspent)):
             self._searches.update(literals)
-            self.named += self._named_in(text(), piece.first_line, literals)
+            self.named += self._named_in(text(), piece.first_line, literals, 0 if is_last else _MAY_BE_CUT)
 
         if len(self.by_phrase) + len(self.named) > count:
             self.is_from_windows = self.is_from_windows or re.search(_OF_WINDOWS, text()) is not None
@@ -81,26 +84,30 @@ class LogScan:
             errors = filter(None, (self.first_error, first_error(text(), piece.first_line)))
             self.first_error = min(errors, default=None)
 
-    def _named_in(self, text: str, first_line: int, literals: set[bytes]) -> list[NamedFault]:
+    def _named_in(self, text: str, first_line: int, literals: set[bytes], margin: int) -> list[NamedFault]:
         """As the lines stand; or else with them joined, in case a terminal wrapped them within or between words."""
         lines = text.split("\n")
         shapes = [shape for shape in SHAPES if shape.literal in literals]
-        as_they_stand: list[NamedFault] = []
+        inconclusive: list[NamedFault] = []
         for line_break in ("\n", "", " "):
             ends = list(itertools.accumulate(len(line) + len(line_break) for line in lines))
             faults = self._faults(line_break.join(lines), shapes, not literals.isdisjoint(DIAGNOSTIC_LITERALS))
-            found = [NamedFault(first_line + bisect.bisect(ends, at), *fault) for at, fault in faults]
+            found = [
+                NamedFault(first_line + bisect.bisect(ends, at), *fault)
+                for at, fault in faults
+                if at < ends[-1] - margin
+            ]
             # Half of a wrapped name is no name of CUDA's.
-            if any(fault.rule != NOT_CUDAS for fault in found):
+            if any(fault.rule not in (NOT_CUDAS, UNKNOWN_SYMBOL) for fault in found):
                 return found
-            as_they_stand = found if line_break == "\n" else as_they_stand
-        return as_they_stand
+            inconclusive = inconclusive or found
+        return inconclusive
 
     def _faults(self, text: str, shapes: Sequence[Shape], has_diagnostics: bool) -> Iterator[tuple[int, Fault]]:
         for missing in missing_names(text, shapes):
             fault = fault_of_missing(missing, self._facts)
             # A module, or a header with no folder, is as likely to be the project's own.
-            may_be_own = missing.kind == "module" or (missing.kind == "header" and "/" not in missing.name)
+            may_be_own = missing.kind == "module" or (missing.kind == "header" and not re.match(r"\w.*/", missing.name))
             if fault and not (may_be_own and fault[0] == NOT_CUDAS):
                 yield missing.position, fault
         for error in diagnostics(text) if has_diagnostics else ():

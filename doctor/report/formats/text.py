@@ -79,7 +79,7 @@ def _table(table: Table, style: Style) -> Iterator[str]:
     if table.header:
         rows.insert(0, ("quiet", table.header))
     cells = [[printable(cell).replace("\n", " ") for cell in row] for _, row in rows]
-    widths = [min(40, max(map(len, column))) + 2 for column in zip(*cells, strict=True)]
+    widths = [min(40 if style.width else 60, max(map(len, column))) + 2 for column in zip(*cells, strict=True)]
     for (tone, _), row in zip(rows, cells, strict=True):
         lead = "".join(f"{cell}  ".ljust(width) for cell, width in zip(row[:-1], widths, strict=False))
         if table.marked:
