@@ -166,7 +166,7 @@ def branches_with(gpu: int) -> tuple[int, int | None]:
 def torch_build_for(
     cuda_major: int | None, driver_cuda: str, gpus: Sequence[int], installed: str = ""
 ) -> tuple[str, str] | None:
-    """The tag of the newest wheel index that suits, such as cu128, and a torch in it: the installed one, or its last."""
+    """The tag of the newest wheel index that suits, such as cu128, and the installed torch or else its last."""
     suitable = [
         (f"cu{cuda.replace('.', '')}", first, last)
         for cuda, (first, last, oldest, newest) in _TORCH_INDEXES.items()

@@ -1,13 +1,17 @@
 import gzip
+import json
+import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+from binaries import Environment, calling, cc
 
+from gpudoctor.logs.recognise import find_in_output
 from gpudoctor.rules.book import bundled
 from gpudoctor.system.log_files import PIECE
 from gpudoctor.workflows.explain import explain_log
-from support import as_json, gpudoctor
+from support import as_json, gpudoctor, needs, needs_no_gpu
 
 LOGS = {rule.id: example.log for rule in bundled().rules.values() for example in rule.fires_on if example.log}
 DISGUISES = {
@@ -25,20 +29,42 @@ DISGUISES = {
     "timestamps-cut": lambda text: "".join(
         f"2031-01-02T03:04:05.678Z {text[i : i + 17]}\n" for i in range(0, len(text), 17)
     ).encode(),
+    "cr-only": lambda text: f"compiling\n{text}".replace("\n", "\r").encode(),
+    "docker-json": lambda text: "".join(
+        json.dumps({"log": line, "stream": "stderr"}) + "\n" for line in text.splitlines(keepends=True)
+    ).encode(),
+    "notebook": lambda text: notebook("!make", {"output_type": "stream", "text": text.splitlines(keepends=True)}),
+    "gh-wrapped": lambda text: "".join(
+        f"linux\tBuild it\t2031-01-02T03:04:05.678Z {line}\n"
+        for line in textwrap.wrap(text, 60, break_on_hyphens=False)
+    ).encode(),
+    "compose": lambda text: "".join(f"trainer-1  | {line}\n" for line in text.splitlines()).encode(),
     "across-two-pieces": lambda text: b"compiling\n" * ((PIECE - 40) // 10) + text.encode(),
     "one-long-line": lambda text: b"x" * (2 * PIECE - 40) + b" " + text.encode(),
 }
 
 
-def explain(content):
+def notebook(source, *outputs):
+    return json.dumps({"cells": [{"cell_type": "code", "source": [source], "outputs": outputs}]}).encode()
+
+
+def found_by_phrase(text):
+    return find_in_output(text, bundled().rules.values())
+
+
+def explanation(content):
     Path("build.log").write_bytes(content)
-    return explain_log("build.log", bundled()).findings
+    return explain_log("build.log", bundled())
+
+
+def explain(content):
+    return explanation(content).findings
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)
 def test_the_root_cause_survives_how_the_log_was_saved(disguise):
     # A name in capitals is another name.
-    logs = {rule: text for rule, text in LOGS.items() if disguise != "upper" or bundled().rules[rule].log}
+    logs = {rule: text for rule, text in LOGS.items() if disguise != "upper" or found_by_phrase(text)}
     found = {rule: [finding.id for finding in explain(DISGUISES[disguise](text + "\n"))] for rule, text in logs.items()}
     assert found == {rule: [rule] for rule in logs}
 
@@ -92,3 +118,84 @@ def test_escape_sequences_do_not_reach_the_terminal():
     shown = gpudoctor("explain", "-", input="\x1bc\x1b]0;owned\x07\x9b2J\x08" + LOGS["arch-unsupported"]).out
     assert "sm_61" in shown
     assert not set(shown) & set("\x1b\x07\x9b\x08")
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "remedy"),
+    [
+        (
+            "ImportError: libcusolver.so.11: cannot open shared object file",
+            "cuda-library-missing",
+            "nvidia-cusolver-cu12",
+        ),
+        (
+            "Could not locate cudnn_ops64_9.dll.",
+            "cuda-library-missing",
+            "'nvidia-cudnn-cu12==9.*'`, and put its folder on PATH",
+        ),
+        ("OSError: libc10_cuda.so: cannot open shared object file", "extension-torch-mismatch", "this torch"),
+        ("ImportError: ops.so: undefined symbol: _ZN2at4_ops3add4callEv", "extension-torch-mismatch", "this torch"),
+        ("ImportError: libtorch_cuda.so: undefined symbol: ncclCommSplit", "cuda-library-version-mismatch", "copy"),
+        ("ImportError: DLL load failed while importing scan_cuda: not found", "extension-torch-mismatch", "rebuild"),
+        ("LINK : fatal error LNK1181: cannot open input file 'cufft.lib'", "cuda-library-missing", "cuFFT"),
+        (r"C:\k\n.cpp(9): error C3861: 'AT_CHECK': identifier not found", "source-predates-toolkit", "before 1.5"),
+        ("Check failed: status == cudaSuccess (209 vs. 0)", "no-kernel-image", "architecture"),
+        ("Could not load dynamic library 'libcufft.so.10'", "cuda-library-missing", "nvidia-cufft-cu11"),
+        ("ld : k.o : référence indéfinie vers « cufftPlan1d »", "cuda-library-unlinked", "-lcufft"),
+        ("k.cu:1:10: fatal error: filesystem: No such file or directory", "host-compiler-too-old", "newer"),
+        ("/usr/bin/ld: cannot find -lboost_system", "dependency-missing", "instructions"),
+    ],
+)
+def test_the_name_in_an_error_is_looked_up(text, rule, remedy):
+    (finding,) = explain(text.encode())
+    assert finding.id == rule and finding.evidence[0].startswith("line 1: ")
+    assert remedy in " ".join(each.text for each in finding.remedies)
+
+
+def test_a_windows_log_gets_no_linux_commands():
+    (finding,) = explain(rb"C:\work> nvcc k.cu" + b"\n'nvcc' is not recognized as an internal or external command")
+    assert finding.id == "nvcc-missing" and not any("apt" in remedy.text for remedy in finding.remedies)
+
+
+def test_an_unknown_cause_is_called_unknown_with_the_first_real_error():
+    log = "error: subprocess-exited-with-error\nk.cu(3): warning: unused\n"
+    log += "k.cu(9): error: expected a name\nmake: *** [k] Error 1"
+    run = gpudoctor("explain", "-", input=log)
+    assert (
+        run.code == 0 and "line 3" in run.out and "expected a name" in run.out and "`gpudoctor check PATH`" in run.out
+    )
+    assert run.out.splitlines()[-1].startswith("The cause is not known") and "code" not in run.out
+    late = explanation(b"-Werror: on\n" * 500_000 + b"KeyError: 'depth'").first_error
+    assert (late.line, late.lines) == (500_001, ("KeyError: 'depth'",))
+
+
+def test_a_warning_that_the_program_went_on_after_is_not_the_cause_of_an_unrelated_error():
+    warning = b"cuda.py:9: UserWarning: Found no NVIDIA driver on your system.\n"
+    assert explain(warning + b"KeyError: 'depth'") == ()
+    assert [each.id for each in explain(warning + b"RuntimeError: no GPU to train on")] == ["driver-missing"]
+
+
+def test_empty_logs_binary_files_and_notebooks_that_only_quote_an_error():
+    assert "The log is empty" in gpudoctor("explain", "-", input=" \n").out
+    refused = gpudoctor("explain", sys.executable)
+    assert refused.code == 2 and "binary file" in refused.err
+    assert explanation(notebook(LOGS["arch-unsupported"])).is_empty
+
+
+@needs("nvcc")
+@needs_no_gpu
+def test_here_chooses_between_causes_and_makes_the_remedy_exact():
+    insufficient = "CUDA driver version is insufficient for CUDA runtime version"
+    assert as_json("explain", "-", input=insufficient).ids() == ["driver-too-old"]
+    assert as_json("explain", "-", "--here", input=insufficient).ids() == ["driver-missing"]
+    off_path = as_json("explain", "-", "--here", input="sh: 1: nvcc: not found").finding("nvcc-missing")
+    assert "export CUDA_HOME=/" in off_path["remedies"][0]["text"]
+
+    venv = Environment()
+    _, c10 = venv.with_torch("2.8.0", "12.6")
+    venv.register(
+        "torchvision", "0.19.1", cc(venv.site / "torchvision/_C.so", calling("_ZN3c104cuda9SetDeviceEi"), c10)
+    )
+    run = as_json("explain", "-", "--here", "--python", venv.python, input=LOGS["extension-torch-mismatch"])
+    assert "torch==2.8.0 torchvision==0.23.0" in run.finding("extension-torch-mismatch")["remedies"][0]["text"]
+    assert gpudoctor("explain", "-", "--python", venv.python, input="").code == 2
