@@ -176,10 +176,9 @@ def test_a_damaged_config_is_read_or_refused(key, value):
 
 @settings(seeded, max_examples=40)
 @given(st.binary(max_size=200), st.binary(max_size=200))
-def test_a_fault_is_found_amid_any_bytes(before, after):
-    Path("log").write_bytes(
-        b"start " + before + b"\n\nnvcc fatal : Unsupported gpu architecture 'compute_35'\n" + after
-    )
+def test_a_fault_is_found_in_a_log_with_any_bytes_around_it(before, after):
+    fault = b"\n\nnvcc fatal : Unsupported gpu architecture 'compute_35'\n"
+    Path("log").write_bytes(b"[ 1%] Building k.cu.o\n" * 1000 + before + fault + after)
     (finding,) = explain_log("log", bundled()).findings
     assert finding.id == "arch-unsupported"
     assert all(printable(line) == line for line in finding.evidence)

@@ -172,7 +172,7 @@ MESSAGES = {
     ),
     "libstdcxx-header-clash": (
         message(
-            "/c++/ .. ): error: identifier '",
+            "/c++/ .. ): error: identifier '_",
             "/c++/ .. ): error: expected ",
             "/c++/ .. ): error: pack expansion does not",
             "_M_set_sharable() ... without object",

@@ -8,12 +8,13 @@ from typing import Any
 
 from gpudoctor.model.text import ESCAPE_SEQUENCE
 
-_ESCAPES = re.compile(ESCAPE_SEQUENCE.encode())
-_TIME = rb"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
-# What CI systems, BuildKit and torchrun put before each line, which would split a wrapped message.
-_PREFIXES = re.compile(
-    rb"\n(?=[\d#\[ ])(?:" + _TIME + rb" |\[" + _TIME + rb"\] ?|#\d+ (?:\d+\.\d+ )?| ?\d+\.\d+ |\[rank\d+\]: ?){1,3}"
-)
+# These two take most of the time on a large log. So gcc's pairs of escapes are one match, and optional parts are
+# written `(?:x|)`, which Python's engine runs faster than `(?:x)?`.
+_ESCAPES = re.compile(ESCAPE_SEQUENCE.encode() + rb"(?:\x1b\[K|)")
+_TIME = rb"\d(?:\d\d\d-\d\d-\d\d[T ]\d|)\d:\d\d:\d\d(?:[.,]\d+|)(?:Z|[+-]\d\d:?\d\d|)"
+# What BuildKit, CI systems and torchrun put before each line, which would split a wrapped message.
+_PREFIX = rb"#\d+ (?:\d+\.\d+ |)|%b |\[%b\] ?|\[rank\d+\]: ?|\d\d*\.\d+ | \d+\.\d+ " % (_TIME, _TIME)
+_PREFIXES = re.compile(rb"\n(?:%b)(?:(?:%b)(?:%b|)|)" % (_PREFIX, _PREFIX, _PREFIX))
 # `gh run view --log` names the job and the step before the time, and compose names the service.
 _JOB_AND_STEP = re.compile(rb"\n[^\t\n]{1,200}\t[^\t\n]{1,200}\t(?:\xef\xbb\xbf)?(?=\d{4}-\d\d-\d\dT)")
 _SERVICE = re.compile(rb"\n[A-Za-z][\w.-]{0,80} {1,60}\| ?")
