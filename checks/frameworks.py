@@ -20,9 +20,15 @@ _LASTING_SYMBOL = re.compile(
 )
 # How projects name the module or library that holds their kernels.
 _EXTENSION = re.compile(
-    r"_[A-Za-z]\w*|csrc|cuda_ext\w*|\w+_C|\w+CUDA\w*|CUDA[a-z]\w+|\w+_(cuda(_(ext|backend))?|cuda[0-9]+|kernels?|ext|ops)"
+    r"_[A-Za-z]\w*|csrc|cuda_ext\w*|\w+_C|\w+CUDA\w*|CUDA[a-z]\w+|\w+_(cuda(_(ext|backend))?|cuda[0-9]+|kernels?|ext|ops|[cg]pu)"
     # Well-known ones, which people build by hand.
-    r"|bitsandbytes_\w+|MultiScaleDeformableAttention|flash_attn|diff_\w+_rasterization|simple_knn|tinycudann"
+    r"|bitsandbytes_\w+|MultiScaleDeformableAttention|diff_\w+_rasterization|simple_knn"
+)
+# As they are imported. Where one of these is not found, it is not a module of the project's own.
+_GPU_PACKAGES = re.compile(
+    r"torch(vision|audio|2trt|_\w+)?|tensorflow|tensorrt(_llm)?|jax(lib)?|cupy|pycuda|numba|triton|onnxruntime|paddle"
+    r"|mxnet|faiss|cudf|cuml|dgl|xformers|bitsandbytes|flash_attn|deepspeed|apex|vllm|mamba_ssm|transformer_engine"
+    r"|mmcv|detectron2|pytorch3d|spconv|tinycudann|nvdiffrast|kaolin|MinkowskiEngine"
 )
 # They refuse to be imported beside a torch of another major release of CUDA.
 TORCHS_COMPANIONS = ("torchvision", "torchaudio")
@@ -60,6 +66,11 @@ def is_extension(module: str) -> bool:
     """Whether a module is a compiled extension, as far as its name shows."""
     is_pythons = module in sys.stdlib_module_names or module.startswith("_distutils")
     return not is_pythons and _EXTENSION.fullmatch(module.rpartition(".")[2]) is not None
+
+
+def is_gpu_package(module: str) -> bool:
+    """Whether a module is the top of a well-known package."""
+    return _GPU_PACKAGES.fullmatch(module) is not None
 
 
 def is_optional(package: str, stem: str) -> bool:

@@ -199,3 +199,11 @@ def test_here_chooses_between_causes_and_makes_the_remedy_exact():
     run = as_json("explain", "-", "--here", "--python", venv.python, input=LOGS["extension-torch-mismatch"])
     assert "torch==2.8.0 torchvision==0.23.0" in run.finding("extension-torch-mismatch")["remedies"][0]["text"]
     assert gpudoctor("explain", "-", "--python", venv.python, input="").code == 2
+
+
+@pytest.mark.parametrize(
+    ("module", "expected"),
+    [("tensorrt", ["dependency-missing"]), ("ops.scatter_gpu", ["extension-not-built"]), ("utils", []), ("jax.x", [])],
+)
+def test_a_module_that_is_not_found_is_judged_by_its_name(module, expected):
+    assert [finding.id for finding in explain(f"ModuleNotFoundError: No module named '{module}'".encode())] == expected

@@ -61,6 +61,7 @@ MESSAGES = {
         message(
             "requires .target sm_{sm} or higher",
             "' not supported on .target 'sm_",
+            "'cooperative_groups' has no member 'labeled_partition'",
             on="ptxas k.ptx, line 40; error   : Feature '.bf16' requires .target sm_80 or higher",
             not_on=".target sm_80",
         ),
@@ -192,6 +193,7 @@ MESSAGES = {
             "/type_traits .. error: identifier '__builtin_",
             "/c++config.h .. error: user-defined literal operator not found",
             "/type_traits .. error: type name is not allowed",
+            "error: use of built-in trait .. in function signature",
             on=(
                 "c++/16/bits/utility.h(540): error: missing initializer for constexpr variable",
                 "bits/stl_iterator.h:9:2: error: member access into incomplete type 'const __normal_iterator<I, C>'",

@@ -41,6 +41,9 @@ MESSAGES = {
             "recompile with CMake option -DUSE_GPU",
             "device 'GPU' is not supported on this system",
             "No CUDA extension has been built",
+            "requires CUDA, which is not available",
+            "GPU support is disabled. Compile",
+            "Operator .. is not implemented for GPU",
             "Unknown backend GPU",
             "Unknown backend: 'gpu' requested",
             "Unknown backend cuda",
@@ -107,6 +110,7 @@ MESSAGES = {
             "CUDA Setup failed despite",
             "Shared library with base name .. not found",
             "CUDA extension not installed",
+            "kernels could not be loaded",
             "apex was installed without --c",
             "requires cuda extensions",
             on=(
@@ -300,6 +304,7 @@ MESSAGES = {
             ".so .. : cannot read file data",
             "ELF load command address/offset not",
             "ELF file's phentsize not",
+            "unexpected reloc type",
             on=tuple(
                 f"OSError: libk.so.1: {x}" for x in ("file too short", "invalid ELF header", "cannot read file data")
             ),
@@ -316,6 +321,7 @@ MESSAGES = {
     "arch-too-old-for-feature": (
         message(
             "only supports Ampere GPUs or newer",
+            "Expected is_sm .. to be true, but got false",
             "is only supported on GPUs with compute capability",
             "fp8e4nv not supported in this arch",
             "fp8e4nv data type is not supported on CUDA arch",

@@ -71,7 +71,8 @@ SHAPES = (
     Shape("program", b"nosuchfileordirectory", rf"No such file or directory: {_Q}(cmake|ninja|make|swig|cargo){_Q}"),
     Shape("program", b"notfound", r"\b(cmake|ninja|swig|cargo): (?:command )?not found"),
     Shape("module", b"nomodulenamed", rf"ModuleNotFoundError: No module named {_Q}(\w+)"),
-    Shape("symbol", b"undefinedreference", rf"undefined reference to {_Q}(\w+)"),
+    # Markdown takes the opening quotation mark for its own.
+    Shape("symbol", b"undefinedreference", rf"undefined reference to {_Q}?(\w+)"),
     Shape("symbol", b"rfrenceindfinie", rf"référence indéfinie vers {_Q}\s*(\w+)"),
     Shape("symbol", b"nichtdefinierterverweis", rf"Nicht definierter Verweis auf {_Q}(\w+)"),
     Shape("symbol", b"unresolvedexternal", r"error LNK20(?:01|19): unresolved external symbol (\w+)"),

@@ -42,6 +42,9 @@ def fault_of_load_error(missing: MissingName, facts: Facts | None) -> Fault | No
         return (rule, RuleMatch(evidence, "warning" if int(missing.name) in _VAGUE else "error")) if rule else None
     if missing.kind == "loaded-symbol":
         return _of_symbol(missing)
+    if frameworks.is_gpu_package(missing.name) and "No module" in missing.line:
+        remedy = "install it with the Python that printed this (`PYTHON -m pip install`), or run the one that has it"
+        return NOT_CUDAS, RuleMatch(evidence, "error", f"Python does not find {missing.name}", remedies=(remedy,))
     if not frameworks.is_extension(missing.name):
         return None
     if missing.kind == "extension":
