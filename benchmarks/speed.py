@@ -2,6 +2,7 @@
 
 python benchmarks/speed.py check --peer PATH/TO/cuda-doctor
 python benchmarks/speed.py explain
+python benchmarks/speed.py inspect --python PATH/TO/ENVIRONMENT --peer PATH/TO/cuobjdump
 python benchmarks/speed.py operators
 python benchmarks/speed.py watch
 python benchmarks/speed.py project
@@ -127,6 +128,22 @@ def explain(scratch: Path) -> list[bool]:
     ]
 
 
+def inspect(scratch: Path, environment: Path, cuobjdump: str, pairs: int) -> list[bool]:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    library = str(next(environment.glob("lib/*/site-packages/torch/lib/libtorch_cuda.so")))
+    machine = ["--python", str(environment), "--assume=gpu=9.0", "--assume=driver=580"]
+    ratio = paired(
+        "inspect libtorch_cuda.so / cuobjdump",
+        lambda: seconds([*GPUDOCTOR, "inspect", library, *machine], scratch),
+        lambda: seconds([cuobjdump, "--list-elf", "--list-ptx", library], scratch),
+        pairs,
+        0.1,
+    )
+    runs = [seconds_and_megabytes(["inspect", *machine], scratch, 0) for _ in range(pairs)]
+    whole, megabytes = map(statistics.median, zip(*runs, strict=True))
+    return [ratio, report("inspect, an environment", whole, " s", 5), report("its memory", megabytes, " MB", 200)]
+
+
 def operators(scratch: Path, pairs: int) -> list[bool]:
     test = [*GPUDOCTOR, "test", "--require-gpu"]
     seconds(test, scratch)
@@ -209,14 +226,17 @@ def project(scratch: Path, pairs: int) -> list[bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["check", "explain", "operators", "watch", "project"])
-    parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's")
+    parser.add_argument("what", choices=["check", "explain", "inspect", "operators", "watch", "project"])
+    parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's; or cuobjdump")
+    parser.add_argument("--python", type=Path, help="an environment with a torch for CUDA")
     parser.add_argument("--pairs", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if arguments.what == "check":
             results = check(scratch, arguments.peer, arguments.pairs)
+        elif arguments.what == "inspect":
+            results = inspect(scratch, arguments.python, arguments.peer, arguments.pairs)
         elif arguments.what == "watch":
             results = watch(scratch, arguments.pairs)
         elif arguments.what == "project":
