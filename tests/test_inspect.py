@@ -50,7 +50,8 @@ def test_an_object_and_a_static_library_agree_with_cuobjdump(kernels):
 @pytest.mark.parametrize("version", ["12.0", "12.4", "12.6", "12.8", "12.9", "13.0", "13.2", "13.5"])
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"], ["-Xfatbin", "-compress-all"]], ids=" ".join)
 def test_each_toolkits_code_agrees_with_cuobjdump(version, flags):
-    targets = gencode("sm_80", "sm_87", "sm_90a", "compute_90")
+    # Today's cuobjdump calls 12.0's machine code for sm_90a invalid.
+    targets = gencode("sm_80", "sm_87", "sm_90" if version == "12.0" else "sm_90a", "compute_90")
     built = kernel_object(
         "k.o", "-ccbin", toolchains.host("gcc-11.4.0"), *flags, *targets, nvcc=toolchains.nvcc(version)
     )
@@ -143,6 +144,15 @@ def test_an_extension_against_the_installed_torch(symbol, problems):
     assert (run.problems, venv.loads(module, extension)) == (problems, not problems)
     for rule in problems:
         assert "--torch-backend=cu128 torch==2.9.1 torchvision==0.24.1" in remedies(run, rule)
+
+
+def test_one_of_torchs_own_libraries_is_judged_when_it_is_named():
+    venv = Environment()
+    _, c10 = venv.with_torch("2.9.1", "12.8")
+    assert inspect(c10, "--python", venv.python).problems == []
+    cudnn = cc(Path("gone/libcudnn.so.9"), "void cudnnCreate(void) {}")
+    cc(c10, calling("cudnnCreate"), cudnn)
+    assert not venv.loads(c10) and inspect(c10, "--python", venv.python).problems == ["cuda-library-missing"]
 
 
 def test_files_for_other_releases_of_torch_and_optional_plug_ins_are_no_faults():

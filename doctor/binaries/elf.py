@@ -1,16 +1,19 @@
 """ELF files and static libraries."""
 
+import array
 import contextlib
+import functools
 import io
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import Section
 
 from gpudoctor.binaries.fatbin import combined, read_gpu_code
 from gpudoctor.model.binaries import Binary, BinaryKind
@@ -33,13 +36,28 @@ class DamagedError(UsageError):
     """A file that starts as a binary, and cannot be read as one."""
 
 
-class Symbols(NamedTuple):
+class _ElfFile(ELFFile):
+    """Leaves the hash tables unparsed. They are not needed, and would take most of the time on a large library."""
+
+    def _make_gnu_hash_section(self, section_header: Any, name: str) -> Any:
+        return Section(section_header, name, self)
+
+    _make_elf_hash_section = _make_gnu_hash_section
+
+
+class Symbols:
     """A file's dynamic symbols."""
 
-    # Hashes, since a framework defines some hundred thousand long names.
-    defined: frozenset[int]
-    # Those that it cannot do without.
-    undefined: tuple[bytes, ...]
+    def __init__(self, names: bytes = b"", defined_at: Sequence[int] = (), undefined: Sequence[bytes] = ()) -> None:
+        self._names, self._defined_at = names, defined_at
+        # Those that it cannot do without.
+        self.undefined = tuple(undefined)
+
+    @functools.cached_property
+    def defined(self) -> frozenset[int]:
+        """Hashes, since a framework defines some hundred thousand long names."""
+        names, self._names = self._names + b"\0", b""
+        return frozenset([hash(names[at : names.find(b"\0", at)]) for at in self._defined_at])
 
     def defines(self, name: bytes) -> bool:
         """Whether it has this symbol."""
@@ -64,21 +82,17 @@ def read_binary(path: str) -> Binary:
 def read_symbols(path: str) -> Symbols:
     """The dynamic symbols of an ELF file, or none if it has no table of them."""
     with _opened(path) as file:
-        elf = ELFFile(file)
+        elf = _ElfFile(file)
         table = next(elf.iter_sections("SHT_DYNSYM"), None)
         if table is None:
-            return Symbols(frozenset(), ())
+            return Symbols()
         names = _contents(file, elf.get_section(table["sh_link"]))
         # pyelftools takes seconds over a table that this unpacks in milliseconds.
         layout = ("<" if elf.little_endian else ">") + ("IBxH16x" if elf.elfclass == 64 else "I8xBxH")
-        defined, undefined = [], []
-        for at, info, section in struct.iter_unpack(layout, _contents(file, table)):
-            name = names[at : names.index(b"\0", at)]
-            if section != _UNDEFINED:
-                defined.append(hash(name))
-            elif info >> 4 == _GLOBAL:
-                undefined.append(name)
-    return Symbols(frozenset(defined), tuple(undefined))
+        entries = list(struct.iter_unpack(layout, _contents(file, table)))
+        needed_at = (at for at, info, section in entries if section == _UNDEFINED and info >> 4 == _GLOBAL)
+        undefined = [names[at : names.index(b"\0", at)] for at in needed_at]
+    return Symbols(names, array.array("I", [at for at, _, section in entries if section != _UNDEFINED]), undefined)
 
 
 @contextlib.contextmanager
@@ -108,7 +122,7 @@ def _contents(file: BinaryIO, section: Any) -> bytes:
 
 
 def _read_elf(path: str, file: BinaryIO) -> Binary:
-    elf = ELFFile(file)
+    elf = _ElfFile(file)
     _within(file, elf["e_shoff"], elf["e_shnum"] * elf["e_shentsize"])
     cpu = _CPUS.get(elf["e_machine"], str(elf["e_machine"]).removeprefix("EM_").lower())
     sections = {section.name: section for section in elf.iter_sections()}

@@ -22,7 +22,7 @@ _PTX, _MACHINE_CODE = 1, 2
 _LTO = 8
 _VARIANTS = {0x100000: "a", 0x200000: "f"}
 _ARCHITECTURES = range(10, 1000)
-_PADDING_BLOCK = 4096
+_PADDING_BLOCK = 256
 # Every link by nvcc adds machine code with no function in it, for the link's own targets. It is smaller than this.
 _EMPTY_CUBIN_BYTES = 2300
 # How machine code starts before Blackwell's format, when it is not compressed. Its ELF version is CUDA's, as 124.

@@ -44,7 +44,11 @@ class Importer:
         return process
 
     @functools.cached_property
-    def torch_import(self) -> tuple[Process, tuple[Load, ...]]:
+    def after_torch(self) -> Process:
+        """The interpreter, once it has imported torch."""
+        return self.import_torch(with_symbols=False)[0]
+
+    def import_torch(self, *, with_symbols: bool) -> tuple[Process, tuple[Load, ...]]:
         """The process after `import torch`, and the steps of that import."""
         process, torch = self.at_start.copy(), self.distributions.get("torch")
         if torch is None:
@@ -57,18 +61,21 @@ class Importer:
             *(path for name in in_wheels for path in self.copies(name, torch)[:1]),
             *glob.glob(f"{folder}/_C.*so"),
         ]
-        return process, tuple(self._load(root, torch, process, with_symbols=True) for root in self._readable(paths))
+        steps = tuple(self._load(root, torch, process, with_symbols=with_symbols) for root in self._readable(paths))
+        return process, steps
 
     @property
     def torch_has_cxx11_abi(self) -> bool | None:
         """Whether torch has C++11's strings; None without a torch."""
-        c10 = self.torch_import[0].by_name.get("libc10.so")
+        c10 = self.after_torch.by_name.get("libc10.so")
         return self.loader.symbols(c10).defines(_CXX11_SYMBOL) if c10 else None
 
     def load(self, root: Binary, owner: Distribution, *, with_symbols: bool) -> Load:
         """What opening one of a package's libraries would do."""
-        after_torch = frameworks.needs_torch(root.needed) or owner.name == "torch"
-        process = self.torch_import[0] if after_torch else self.at_start
+        # One that `import torch` loads would have nothing left to load after it.
+        is_torchs_core = owner.name == "torch" and frameworks.is_torch_library(root.name)
+        follows_torch = (frameworks.needs_torch(root.needed) or owner.name == "torch") and not is_torchs_core
+        process = self.after_torch if follows_torch else self.at_start
         return self._load(root, owner, process.copy(), with_symbols=with_symbols)
 
     def copies(self, name: str, owner: Distribution) -> list[str]:

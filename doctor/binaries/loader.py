@@ -68,7 +68,7 @@ class Loader:
                 self._symbols[binary.path] = read_symbols(binary.path)
             except DamagedError as error:
                 self.damaged[binary.path] = str(error)
-                self._symbols[binary.path] = Symbols(frozenset(), ())
+                self._symbols[binary.path] = Symbols()
         return self._symbols[binary.path]
 
     def find(self, name: str, asker: Binary, process: Process) -> Binary | None:

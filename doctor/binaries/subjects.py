@@ -25,7 +25,8 @@ def package_subject(package: Distribution, importer: Importer, cpu: str) -> Subj
     """An installed package, or an unpacked wheel."""
     binaries, damaged = _read_all(package.libraries, importer.loader)
     native = [binary for binary in binaries if binary.cpu == cpu]
-    loads = list(importer.torch_import[1]) if package is importer.distributions.get("torch") else []
+    is_torch = package is importer.distributions.get("torch")
+    loads = list(importer.import_torch(with_symbols=True)[1]) if is_torch else []
     done = {binary for load in loads for binary in load.loaded}
     roots = [binary for binary in _roots(native) if binary not in done]
     loads += (importer.load(root, package, with_symbols=_concerns_gpu(root)) for root in roots)
