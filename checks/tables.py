@@ -210,3 +210,10 @@ def first_gcc_with(version: str) -> int | None:
         return None
     last = numbers(number)[2]
     return next((gcc for gcc, newest in _LIBSTDCXX[family].items() if last <= newest), max(_LIBSTDCXX[family]) + 1)
+
+
+# The releases that the patterns of rare miscompiles were run with.
+MISCOMPILES_MEASURED_IN = {
+    "gcc": ("9.5", "10.4", "11.4", "12.2", "12.3", "12.4", "13.2", "13.3", "13.4", "14.2", "14.3", "15.2", "16.2"),
+    "ptxas": ("12.0", "12.4", "12.6.77", "12.6.85", "12.8", "12.9", "13.0", "13.1", "13.2", "13.3", "13.4", "13.5"),
+}

@@ -1,7 +1,7 @@
 """Optimiser bugs.
 
 One with a trial, or a known-bad pair, forbids Release. The others need a rare code pattern, so a matching version is
-only exposed.
+only exposed. Those that a pattern can prove are in miscompiles.py.
 """
 
 from gpudoctor.checks.examples import machine, wrong_in_release
@@ -61,7 +61,8 @@ NVCC_NESTED_DIVERGENCE = Rule(
     side="device",
     exposure=True,
     title="nvcc[[ {nvcc}]] can leave stale registers in kernels with nested divergence",
-    cause="It needs two or more nested levels of thread divergence. Whether any 12.x update has the fix is not known.",
+    cause="It is said to need two or more nested levels of thread divergence. One attempt to show it failed.",
+    is_unconfirmed=True,
     when=({"nvcc": ">=12.8,<13.2.86"},),
     remedy=(RemedyTemplate("move to CUDA 13.2.2 (nvcc 13.2.86) or later"),),
     sources=("https://docs.nvidia.com/cuda/archive/13.2.2/cuda-toolkit-release-notes/index.html",),
@@ -122,6 +123,7 @@ NVCC_OPTIMISER_HANG = Rule(
     exposure=True,
     title="nvcc[[ {nvcc}]] can hang while optimising a large kernel",
     cause="cicc does not finish. The code that it does produce is not affected.",
+    is_unconfirmed=True,
     when=({"nvcc": "==12.1.105"}, {"nvcc": "==12.5.82"}, {"nvcc": "==12.6.85"}),
     remedy=(RemedyTemplate("move to CUDA 12.8, or add -Xcicc -O1"),),
     sources=(
@@ -154,7 +156,7 @@ PTXAS_HOPPER_MISCOMPILE = Rule(
     side="device",
     exposure=True,
     title="ptxas[[ {ptxas}]] has a miscompile on sm_90 and later that XLA warns about",
-    cause="NVIDIA bug 4826023.",
+    cause="NVIDIA bug 4826023. It may be ptxas-clamp-abs, but XLA warns about more releases than have that.",
     when=({"ptxas": ">=12,<12.6.85", "arch": ">=90"},),
     remedy=(RemedyTemplate("move to CUDA 12.6.3 or later"),),
     sources=("https://github.com/openxla/xla/issues/19927",),
@@ -222,21 +224,6 @@ PTXAS_SHARED_MEMORY_WRITES = Rule(
     silent_on=(machine("nvcc=13.0.88 gpu=8.0"),),
 )
 
-PTXAS_MINMAX_NEGATION = Rule(
-    id="ptxas-minmax-negation",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
-    title="ptxas[[ {ptxas}]] can drop a negation from a fused min or max on sm_100",
-    cause="Seen at -O1 and above with 12.8, 13.0, 13.1 and 13.3.",
-    when=({"ptxas": ">=12.8,<13.4", "arch": "==100"},),
-    remedy=(RemedyTemplate("add -Xptxas -O0 for the affected file"),),
-    sources=("https://github.com/pytorch/pytorch/issues/190973",),
-    fires_on=(machine("nvcc=13.1 gpu=10.0"),),
-    silent_on=(machine("nvcc=13.1 gpu=9.0"),),
-)
-
 GCC_FMA_OPERAND = Rule(
     id="gcc-fma-operand",
     severity="info",
@@ -258,7 +245,7 @@ GCC_IVOPTS = Rule(
     cause="GCC bug 61068.",
     when=({"gcc": "==4.8.*"},),
     remedy=(RemedyTemplate("add -fno-ivopts"),),
-    sources=("https://github.com/OP2/PyOP2/issues/523",),
+    sources=("https://github.com/OP2/PyOP2/blob/master/pyop2/compilation.py",),
     fires_on=(machine("gcc=4.8.5"),),
     silent_on=(machine("gcc=4.9"),),
 )
@@ -271,7 +258,7 @@ GCC_LOOP_VECTORISER = Rule(
     cause="GCC bugs 79920, 81633 and 90055, among others.",
     when=({"gcc": ">=5,<=5.4.0"}, {"gcc": ">=6,<6.5"}, {"gcc": "==7.1.*"}, {"gcc": ">=7.3,<7.6"}),
     remedy=(RemedyTemplate("add -fno-tree-loop-vectorize, or use gcc 8 or later"),),
-    sources=("https://github.com/OP2/PyOP2/issues/523",),
+    sources=("https://github.com/OP2/PyOP2/blob/master/pyop2/compilation.py",),
     fires_on=(machine("gcc=7.5"),),
     silent_on=(machine("gcc=7.2"),),
 )

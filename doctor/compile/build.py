@@ -18,7 +18,7 @@ from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.toolchain.quoting import refuse_shell_path
 from gpudoctor.toolchain.versions import release
 
-Product = Literal["syntax", "program", "library"]
+Product = Literal["syntax", "program", "library", "cubin", "ptx"]
 _OUTPUT_KEPT = 20_000
 # A diagnostic with a file and a line will come again; a full disk or a killed process may not.
 _DIAGNOSTIC = r"[(:][0-9]+[):].{0,12} error"
@@ -54,6 +54,8 @@ def build_with_nvcc(
         "syntax": ("-c", *behind_xcompiler(["-fsyntax-only"])),
         "program": linking,
         "library": ("-shared", *behind_xcompiler(["-fPIC"]), *linking),
+        "cubin": ("-cubin",),
+        "ptx": ("-ptx",),
     }[product]
     command = [plan.nvcc, "-ccbin", plan.host_compiler, *plan.cuda_flags, *behind_xcompiler(["-w"]), *extra]
     if len(plan.archs) > 1 and release(facts.toolkit.version) >= (11, 2) and cores() > 1:

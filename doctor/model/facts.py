@@ -13,6 +13,8 @@ BuildType = Literal["Release", "Debug"]
 OutcomeStatus = Literal["passed", "built", "build-failed", "run-failed", "timeout"]
 # "named" is by a flag or the config. "imposed" is by what nvcc lets beat those: NVCC_APPEND_FLAGS, or a wrapper.
 Origin = Literal["default", "environment", "named", "imposed"]
+# What turned a kernel into machine code, where a trial tries several. "driver" is its compiler for PTX.
+Route = Literal["", "nvcc", "nvrtc", "driver"]
 USABLE = ("ok", "assumed")
 
 
@@ -228,6 +230,7 @@ class Outcome:
     device: int | None = None
     # A signal or the time limit ended the compiler or the program.
     crashed: bool = False
+    through: Route = ""
 
     @property
     def failed(self) -> bool:
@@ -244,6 +247,8 @@ class Attempt:
     nvcc_flags: tuple[str, ...] = ()
     host: Host | None = None
     outcomes: tuple[Outcome, ...] = ()
+    # It cures a rare miscompile, so code that escapes it is no fault.
+    is_precaution: bool = False
 
 
 @dataclass(frozen=True, slots=True)

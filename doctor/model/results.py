@@ -43,6 +43,22 @@ class Finding:
     shown_in_rows: bool = False
     # The ids of the CUDA libraries that it is about.
     libraries: tuple[str, ...] = ()
+    # A trial showed it here, and not only a version or a text.
+    proved: bool = False
+    # A source for its rule could not be found again.
+    unconfirmed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Miscompiles:
+    """The rare miscompiles that were proved on one side."""
+
+    side: Side
+    rules: tuple[str, ...]
+    # Such as "ptxas 13.0.88".
+    compilers: tuple[str, ...]
+    # The nearest later release that was measured to have none of them, such as "CUDA 13.4"; or nothing.
+    absent_from: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +84,8 @@ class Plan:
     library_path: str | None = None
     # Folders of links to libraries that lie off the search path, each with `include`, and `lib` or `stubs`.
     library_links: tuple[str, ...] = ()
+    # Those of `host_cures` that are only against rare miscompiles.
+    precautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +123,7 @@ class Report:
     notes: tuple[str, ...] = ()
     waived: dict[str, str] = field(default_factory=dict)
     cases: tuple[CaseResult, ...] | None = None
+    miscompiles: tuple[Miscompiles, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

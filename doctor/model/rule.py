@@ -90,6 +90,15 @@ class Trial:
         return self.source.endswith(".cu")
 
 
+class Pattern(NamedTuple):
+    """Code that a compiler gets wrong. checks/trials has it under its rule's id, in one file for each side."""
+
+    text: str
+    # For a kernel. A host program has its own, and prints the right result.
+    operands: Mapping[str, int] = {}
+    wanted: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class RemedyTemplate:
     """A remedy before the facts are filled in, with its command for each package manager."""
@@ -111,6 +120,8 @@ class Cure:
 
     host_flags: tuple[str, ...] = ()
     nvcc_flags: tuple[str, ...] = ()
+    # It slows code too much to be applied against a rare miscompile.
+    is_costly: bool = field(default=False, metadata=CODE_ONLY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,10 +160,20 @@ class Rule:
     )
     # The report's first rows say it already, so as `info` it gets no line of its own.
     shown_in_rows: bool = field(default=False, metadata=CODE_ONLY)
+    # A rare miscompile's own trial, which proves it without forbidding Release.
+    pattern: Pattern | None = field(default=None, metadata=CODE_ONLY)
+    # Its sources could not be found again, and nothing here has shown the fault.
+    is_unconfirmed: bool = field(default=False, metadata=CODE_ONLY)
     # A config's rule has bare phrases, in `log` and `log_hint`.
     signatures: tuple[Signature, ...] = field(default=(), metadata=CODE_ONLY)
     fires_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
     silent_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
+
+    @property
+    def cause_as_shown(self) -> str:
+        """With a word on how far it can be trusted."""
+        doubt = " Unconfirmed: a source for it could not be found again." if self.is_unconfirmed else ""
+        return self.cause + doubt
 
     @property
     def compares_build_types(self) -> bool:
@@ -177,3 +198,7 @@ class RuleBook:
         """The trials that can forbid Release."""
         proving = {rule.trial for rule in self.rules.values() if rule.compares_build_types}
         return [trial for trial in self.trials.values() if trial.id in proving]
+
+    def with_patterns(self, side: Side) -> list[Rule]:
+        """The rules of the rare miscompiles that can be proved on one side."""
+        return [rule for rule in self.rules.values() if rule.pattern and rule.side == side]

@@ -1,6 +1,7 @@
 """The one place where compilers, architectures and flags become a plan."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpudoctor.model.facts import Attempt, BuildType, Facts
 from gpudoctor.model.results import Plan
@@ -50,6 +51,7 @@ def configure(
         fixed=tuple(applied.attempt.rule for applied in facts.fixes),
         library_path=toolkit.unsearched_lib or None,
         library_links=facts.linked_libraries,
+        precautions=tuple(flag for fix in facts.fixes if fix.attempt.is_precaution for flag in fix.attempt.host_flags),
     )
 
 
@@ -69,6 +71,12 @@ def building_only(nvcc: CompilerCall, archs: Sequence[Arch]) -> CompilerCall:
     if gencode.keyword_of(nvcc):
         nvcc = nvcc.without("-arch")
     return gencode.adding_archs(gencode.keeping_targets(nvcc, lambda target: target.arch in wanted), archs)
+
+
+def for_one_gpu(plan: Plan, facts: Facts, target: str) -> Plan:
+    """The plan for a module that the driver can load by itself. `target` is such as "sm_90" or "compute_90"."""
+    whole_program = nvcc_call(plan, facts).without(*gencode.TARGET_OPTIONS, "-dlto", "-rdc", "-dc")
+    return replace(plan, archs=(), cuda_flags=whole_program.ending_with([f"-arch={target}"]).flags)
 
 
 def nvcc_level(build_type: BuildType, device_debug: bool, nvcc: CompilerCall) -> Flags:

@@ -27,11 +27,14 @@ class Edits:
     buildable: Collection[str] = ()
     # For nvcc, where the call would use another than the one that the user named.
     host_compiler: str | None = None
+    # Those of `host_cures` that code may go without.
+    precautions: Flags = ()
 
     @property
     def must_hold(self) -> Flags:
         """The host flags without which the code may be wrong."""
-        return (*self.host_cures, "-O0") if self.debug else self.host_cures
+        needed = tuple(flag for flag in self.host_cures if flag not in self.precautions)
+        return (*needed, "-O0") if self.debug else needed
 
 
 def edit_call(call: CompilerCall, edits: Edits) -> CompilerCall:
@@ -57,7 +60,7 @@ def edit_call(call: CompilerCall, edits: Edits) -> CompilerCall:
 
 def obeys(call: CompilerCall, edits: Edits) -> bool:
     """Whether code that was compiled like this is as the plan needs it. Code that is not optimised needs no cure."""
-    return not call.optimises or not (edits.debug or _missing_cures(call, edits.host_cures))
+    return not call.optimises or not (edits.debug or _missing_cures(call, edits.must_hold))
 
 
 def adding_host_flags(call: CompilerCall, flags: Flags) -> CompilerCall:

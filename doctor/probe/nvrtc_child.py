@@ -5,6 +5,7 @@ As a script it finds the NVRTC that CuPy would load in the interpreter that runs
 
 from __future__ import annotations
 
+import base64
 import ctypes
 import glob
 import json
@@ -81,7 +82,11 @@ def is_found_by_name(name: str) -> bool:
 
 
 def main() -> dict[str, object]:
-    """What the probe reports."""
+    """What the probe reports; or with `--compile LIBRARY SOURCE ARCH`, a cubin."""
+    if sys.argv[1] == "--compile":
+        with open(sys.argv[3]) as source:
+            cubin = compile_kernel(ctypes.CDLL(sys.argv[2]), source.read(), int(sys.argv[4]))
+        return {"cubin": base64.b64encode(cubin).decode()}
     if sys.argv[1] == "--by-name":
         return {"found": is_found_by_name(sys.argv[2])}
     try:

@@ -1,8 +1,10 @@
 """The first lines of a report: one row for each part of the machine."""
 
+from collections.abc import Sequence
+
 from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import USABLE, Component, Facts, State
-from gpudoctor.model.results import Report
+from gpudoctor.model.results import Miscompiles, Report
 from gpudoctor.report.blocks import Table, Tone
 from gpudoctor.report.project_rows import libraries_row, project_row
 from gpudoctor.toolchain.archs import dotted
@@ -43,6 +45,8 @@ def machine_table(report: Report, verbose: bool) -> Table:
     for name, component in facts.components.items():
         if verbose or component.state == "assumed":
             rows.append((tone(component.state in USABLE), (name, _component(component))))
+    if report.miscompiles:
+        rows.append(("info", ("Miscompiles", _miscompiles(report.miscompiles))))
     if facts.project:
         rows.append((tone(True, "project", "libraries", "arch"), ("Project", project_row(facts.project))))
     return Table((), rows, marked=True)
@@ -56,6 +60,14 @@ def _system(facts: Facts) -> str:
     if system.wsl:
         parts.append("WSL")
     return ", ".join(filter(None, parts))
+
+
+def _miscompiles(sides: Sequence[Miscompiles]) -> str:
+    counts = []
+    for side in sides:
+        nearest = f" (not in {side.absent_from})" if side.absent_from else ""
+        counts.append(f"{len(side.rules)} in {', '.join(side.compilers)}{nearest}")
+    return f"rare ones, proved: {'; '.join(counts)}"
 
 
 def _component(component: Component) -> str:

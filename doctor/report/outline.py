@@ -67,7 +67,11 @@ def _report(report: Report, verbose: bool) -> Iterator[Block]:
     for finding in quiet:
         if not finding.exposure and not finding.shown_in_rows:
             yield Line(f"info[{finding.id}]: {finding.title}", "quiet")
-    if exposures := [finding.id for finding in quiet if finding.exposure]:
+    if report.miscompiles:
+        shown = "" if verbose else "-v shows the miscompiles; "
+        yield Line(f"{shown}`gpudoctor bisect -- BUILD_AND_TEST` tells whether your own code meets one", "quiet")
+    unproved = [finding for finding in quiet if finding.exposure and not finding.proved]
+    if exposures := [f"{each.id} (unconfirmed)" if each.unconfirmed else each.id for each in unproved]:
         yield Line(f"Exposed to rare optimiser bugs (-v explains): {', '.join(exposures)}", "quiet")
     yield from (Line(note, "quiet") for note in report.notes)
     yield from (Line(f"{rule} fired, and is waived: {reason}", "quiet") for rule, reason in report.waived.items())

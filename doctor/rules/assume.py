@@ -88,6 +88,9 @@ def apply(facts: Facts, assumed: Mapping[str, str], book: RuleBook) -> Facts:
 
 
 def _still_counts(outcome: Outcome, facts: Facts, book: RuleBook) -> bool:
+    if (rule := book.rules.get(outcome.trial)) and rule.pattern:
+        on_device = rule.side == "device"
+        return facts.can_try(uses_nvcc=on_device) and (facts.can_launch or not on_device)
     trial = book.trials.get(outcome.trial)
     on_replaced_gpu = outcome.on_gpu and outcome.failed and not facts.can_launch
     if trial and trial.built_as_by_torch and "torch" in facts.assumed:

@@ -15,6 +15,7 @@ from gpudoctor.model.rule import Condition, Rule, RuleBook, RuleMatch
 from gpudoctor.rules.causes import causes_of
 from gpudoctor.rules.conditions import FactValues, describe, first_holding
 from gpudoctor.rules.failed_trials import account_for, failures, trial_of
+from gpudoctor.rules.miscompiles import left_to_versions, proof
 from gpudoctor.rules.projects import project_faults
 from gpudoctor.rules.values import fact_values
 
@@ -114,6 +115,9 @@ def _from_facts(rule: Rule, facts: Facts, options: Options, values: FactValues) 
 
     if rule.function:
         yield from rule.function(facts, options)
+    if rule.pattern:
+        yield from proof(rule, facts, values)
+        values = left_to_versions(rule, facts, values)
     enforced = options.policy == "conservative" or rule.id in options.enforce
     if not rule.trial and (condition := first_holding(rule.when, values)) is not None:
         yield because(condition)
@@ -137,6 +141,8 @@ def _may_hold(conditions: Sequence[Condition], facts: Facts, values: FactValues)
 
 
 def _was_tried(rule: Rule, outcomes: Sequence[Outcome]) -> bool:
+    if rule.pattern:
+        return False
     if rule.trial:
         # A trial that was built but not run proves nothing about what it computes.
         return any(outcome.trial == rule.trial and outcome.status != "built" for outcome in outcomes)
@@ -146,7 +152,9 @@ def _was_tried(rule: Rule, outcomes: Sequence[Outcome]) -> bool:
 def _from_trials(facts: Facts, options: Options, book: RuleBook, values: FactValues) -> Iterator[tuple[str, RuleMatch]]:
     # Once common headers are an error, a lesser trial that does not build is the same fault again.
     nothing_builds: str | None = None
-    for failure, cured_by_debug in sorted(failures(facts.trials), key=lambda pair: pair[0].trial != BUILD_TRIAL):
+    patterns = {name for name, rule in book.rules.items() if rule.pattern}
+    outcomes = [outcome for outcome in facts.trials if outcome.trial not in patterns]
+    for failure, cured_by_debug in sorted(failures(outcomes), key=lambda pair: pair[0].trial != BUILD_TRIAL):
         did_not_build = failure.status != "run-failed" and not cured_by_debug
         if nothing_builds and did_not_build and trial_of(failure, book).severity == "warning":
             yield nothing_builds, RuleMatch((), "info", trials=(failure.trial,))

@@ -38,13 +38,15 @@ def make_finding(
             *(map(Remedy, match.remedies) if match.remedies else remedies_for(rule, values)),
         ),
         sources=rule.sources,
-        cause=rule.cause,
+        cause=rule.cause_as_shown,
         subject=rule.subject,
         forbids_release=match.forbids_release,
         exposure=rule.exposure and not match.forbids_release,
         trials=match.trials,
         shown_in_rows=rule.shown_in_rows,
         libraries=match.libraries,
+        proved=bool(match.trials),
+        unconfirmed=rule.is_unconfirmed,
     )
 
 
@@ -59,7 +61,8 @@ def under_policy(finding: Finding, match: RuleMatch, options: Options) -> Findin
 def fixed_finding(applied: AppliedRemedy) -> Finding:
     """What is left of a finding once --fix has applied its remedy."""
     remedy = Remedy(describe_attempt(applied.attempt), verified=True)
-    return Finding(applied.attempt.rule, "info", f"Fixed in the plan: {applied.problem}", remedies=(remedy,))
+    title, is_minor = f"Fixed in the plan: {applied.problem}", applied.attempt.is_precaution
+    return Finding(applied.attempt.rule, "info", title, remedies=(remedy,), shown_in_rows=is_minor)
 
 
 def linked_findings(libraries: Mapping[str, Library]) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ def reference(book: RuleBook, rule_id: str | None, detailed: bool) -> Reference:
 
 
 def _page(rule: Rule) -> RulePage:
-    cause = " ".join([rule.cause, *_effects(rule)]).strip()
+    cause = " ".join([rule.cause_as_shown, *_effects(rule)]).strip()
     fires, remedies = tuple(_occasions(rule)), tuple(_remedies(rule))
     return RulePage(rule.id, rule.severity, rule.subject, generic(rule.title), cause, fires, remedies, rule.sources)
 
@@ -27,6 +27,8 @@ def _occasions(rule: Rule) -> Iterator[str]:
         yield "a trial fails, and no other rule accounts for it"
     if rule.trial:
         yield f"trial {rule.trial} fails"
+    if rule.pattern:
+        yield f"this gives a wrong answer: {rule.pattern.text}"
     if rule.function or rule.cases_function:
         yield "the probes or the run show it"
     elif rule.subject == "project":
@@ -50,7 +52,7 @@ def _effects(rule: Rule) -> Iterator[str]:
 
 
 def _remedies(rule: Rule) -> Iterator[str]:
-    for cure in rule.cure:
+    for cure in () if rule.pattern else rule.cure:
         yield f"tried for you: add {generic(' '.join(cure.host_flags + cure.nvcc_flags))}"
     if rule.other_compiler:
         yield "tried for you: the other compilers on PATH"

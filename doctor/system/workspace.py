@@ -37,6 +37,11 @@ class Workspace:
     progress: Progress
     processes: ProcessRunner
 
+    @property
+    def is_under_sanitizer(self) -> bool:
+        """Whether compute-sanitizer runs gpudoctor itself."""
+        return any(name.startswith("NV_SANITIZER") for name in self.environ)
+
     def tool_environment(self) -> dict[str, str]:
         """The environment of the compilers and programs that gpudoctor runs for itself."""
         kept = {name: value for name, value in self.environ.items() if name not in NVCC_FLAG_VARIABLES}

@@ -71,7 +71,7 @@ class BuildFolders:
         if not any(word in _STARTS_AFRESH for word in process.arguments):
             for path, call in _unwatched_objects(folder, compiler, edits.must_hold):
                 if not obeys(call, edits):
-                    needs = "is Debug" if edits.debug else f"needs {shlex.join(edits.host_cures)}"
+                    needs = "is Debug" if edits.debug else f"needs {shlex.join(edits.must_hold)}"
                     return (
                         f"{_marker_in(folder)} belongs to a build with {call.level}, but the plan {needs}. "
                         f"Its objects, such as {path.name}, would be used as they are"

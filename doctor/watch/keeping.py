@@ -98,7 +98,8 @@ def write_cmake_scripts(edits: Edits, host_family: str, folder: Path) -> Path:
 
 def has_anything_to_keep(edits: Edits) -> bool:
     """Whether a later build without `run` would differ from this one in more than its default level."""
-    return bool(edits.must_hold or edits.nvcc_cures or edits.nvcc_flags.options or edits.targets.options)
+    cures = edits.host_cures + edits.nvcc_cures
+    return bool(edits.debug or cures or edits.nvcc_flags.options or edits.targets.options)
 
 
 def answer_cmake(process: Process, initial_cache: Path) -> Answer:

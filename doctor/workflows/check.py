@@ -1,5 +1,6 @@
 """The flow behind `check`, which every other command starts from: probe, try, judge."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from gpudoctor.toolchain.requested import host_flags
 from gpudoctor.workflows.judge import judge
 from gpudoctor.workflows.libraries import reach_libraries
 from gpudoctor.workflows.packages import with_package_index
+from gpudoctor.workflows.patterns import beside_patterns, with_precautions
 from gpudoctor.workflows.remedies import try_remedies
 from gpudoctor.workflows.trials import run_trials
 
@@ -26,7 +28,8 @@ def probe(options: Options, book: RuleBook, workspace: Workspace) -> Facts:
     """The facts that need no trial, with the assumptions in place."""
     workspace.progress("Probing the toolchain")
     facts = assume.apply(probe_machine(options, workspace), options.assume, book)
-    known = {flag for rule in book.rules.values() for cure in rule.cure for flag in cure.host_flags}
+    binding = (cure for rule in book.rules.values() if not rule.pattern for cure in rule.cure)
+    known = {flag for cure in binding for flag in cure.host_flags}
     cures = dict.fromkeys(flag for flag in host_flags(facts.request).flags if flag in known)
     facts = replace(facts, request=replace(facts.request, cures=tuple(cures)))
     return reach_libraries(required(options), facts, options, workspace)
@@ -46,10 +49,15 @@ def try_and_fix(facts: Facts, options: Options, book: RuleBook, workspace: Works
     """The trials, and the remedies that are flags or compilers."""
 
     def try_everything(facts: Facts) -> Facts:
-        facts = replace(facts, trials=run_trials(list(book.trials.values()), facts, options, book, workspace))
+        trials = functools.partial(run_trials, list(book.trials.values()), facts, options, book, workspace)
+        facts = replace(facts, trials=beside_patterns(trials, facts, book, workspace))
         return replace(facts, attempts=try_remedies(facts, options, book, workspace))
 
-    return _judge_and_fix(try_everything(facts), options, book, try_everything)
+    report = _judge_and_fix(try_everything(facts), options, book, try_everything)
+    # Last, since a remedy may have changed the compiler.
+    if options.fix and report.plan and report.plan.build_type == "Release":
+        return judge(with_precautions(report.facts, options, book, workspace), options, book)
+    return report
 
 
 def conclude(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Report:
@@ -73,6 +81,7 @@ def rejudge(saved: Facts, options: Options, book: RuleBook) -> Report:
     if (request.archs, request.std, request.flags) != (saved.request.archs, saved.request.std, saved.request.flags):
         same_on_host = (request.std, request.flags) == (saved.request.std, saved.request.flags)
         on_host = {name for name, trial in book.trials.items() if same_on_host and not trial.uses_nvcc}
+        on_host |= {rule.id for rule in book.with_patterns("host") if same_on_host}
         saved = replace(saved, request=request, trials=tuple(o for o in saved.trials if o.trial in on_host))
         saved = replace(saved, attempts=tuple(a for a in saved.attempts if {o.trial for o in a.outcomes} <= on_host))
     return _judge_and_fix(assume.apply(saved, options.assume, book), options, book, lambda facts: facts)

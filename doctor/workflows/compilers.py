@@ -137,6 +137,7 @@ class Compilers:
             debug="Debug" in (self._plan.build_type, plan.build_type),
             device_debug=self._plan.device_debug or plan.device_debug,
             host_cures=plan.host_cures,
+            precautions=plan.precautions,
             nvcc_cures=plan.nvcc_cures,
             nvcc_flags=own.without(*OWN_OPTIONS),
             standard=Standard(self._plan.std or 0, request.gnu_dialect) if has_standard else None,

@@ -10,6 +10,7 @@ from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.plan.configure import configure
 from gpudoctor.rules.evaluate import evaluate_rules
 from gpudoctor.rules.findings import fixed_finding, linked_findings, make_finding, rules_not_applied, under_policy
+from gpudoctor.rules.miscompiles import summaries
 from gpudoctor.rules.remedies import is_verified
 from gpudoctor.rules.values import fact_values
 
@@ -40,6 +41,7 @@ def judge(facts: Facts, options: Options, book: RuleBook, cases: Sequence[CaseRe
         findings=tuple(findings),
         notes=(*rules_not_applied(fired, book, values), *facts.request.overridden),
         waived={name: options.waivers[name] for name in fired if name in options.waivers},
+        miscompiles=tuple(summaries(active, facts, book, values)),
     )
 
 

@@ -15,6 +15,7 @@ from gpudoctor.rules.evaluate import evaluate_rules
 from gpudoctor.rules.project_rule import project_rule
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.arguments import words_of
+from gpudoctor.trials.patterns import try_host_patterns
 from gpudoctor.workflows.bisect.candidates import LANGUAGE_RULES, accepted
 from gpudoctor.workflows.bisect.command import Command
 from gpudoctor.workflows.bisect.evidence import Evidence, compare_compilers, examine_program
@@ -102,7 +103,8 @@ def _release(runner: VariantRunner, in_debug: Trace) -> tuple[Variant, Trace]:
 
 def _known_cures(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> dict[OptionList, str]:
     """The cures of the rules whose trials fail with this toolchain, with each rule's id."""
-    tried = replace(facts, trials=run_trials(book.optimiser_trials(), facts, options, book, workspace))
+    outcomes = run_trials(book.optimiser_trials(), facts, options, book, workspace)
+    tried = replace(facts, trials=(*outcomes, *try_host_patterns(book.with_patterns("host"), facts, workspace)))
     proved = [name for name, match in evaluate_rules(tried, options, book).items() if match.trials]
     return {
         host_options(*cure.host_flags) + device_options(*cure.nvcc_flags): name
@@ -146,6 +148,8 @@ def _explain(
     known_rule = None if cure.implies or evidence.undefined else known.get(cure.add)
     if known_rule:
         lines.append(f"this is the cure of {known_rule}, whose own trial fails with this compiler too")
+    elif cure.add in known and not evidence.undefined:
+        lines.append(f"but it also cures {known[cure.add]}, which this compiler has")
     diagnosis = Diagnosis(
         "reproduced",
         f"The program passes in Debug and {'fails' if in_release.build.ok else 'does not build'} in Release",
