@@ -15,15 +15,18 @@
 #define GD_HOST_DEVICE
 #endif
 
+struct __half;
+struct __nv_bfloat16;
+
 namespace gd {
 
-enum DType : int32_t { kFloat16, kFloat32, kFloat64, kInt32 };
+enum DType : int32_t { kFloat16, kFloat32, kFloat64, kInt32, kBFloat16, kInt64, kInt8, kUInt8 };
 enum Kind : int32_t { kDense, kSequenceIds, kSequence, kCsr, kCsc };
 enum Mode : int32_t { kAssignTo, kAddTo };
 
 namespace detail {
 
-enum Status { kRan, kRefused, kNoMemory, kCrashed };
+enum Status { kRan, kRefused, kNoMemory, kCrashed, kSkipped };
 
 struct Error {
   Status status;
@@ -31,15 +34,21 @@ struct Error {
 };
 
 inline const char* name(DType dtype) {
-  const char* names[] = {"float16", "float32", "float64", "int32"};
+  const char* names[] = {"float16", "float32", "float64", "int32", "bfloat16", "int64", "int8", "uint8"};
   return names[dtype];
 }
 
-// Any two-byte type, such as __half or uint16_t, may view float16.
-template <class T> inline bool is(DType dtype) { return dtype == kFloat16 && sizeof(T) == 2; }
+// Any other two-byte type, such as uint16_t, may view float16 and bfloat16.
+template <class T> inline bool is(DType dtype) { return (dtype == kFloat16 || dtype == kBFloat16) && sizeof(T) == 2; }
+template <> inline bool is<__half>(DType dtype) { return dtype == kFloat16; }
+template <> inline bool is<__nv_bfloat16>(DType dtype) { return dtype == kBFloat16; }
 template <> inline bool is<float>(DType dtype) { return dtype == kFloat32; }
 template <> inline bool is<double>(DType dtype) { return dtype == kFloat64; }
 template <> inline bool is<int32_t>(DType dtype) { return dtype == kInt32; }
+template <> inline bool is<long>(DType dtype) { return dtype == kInt64; }
+template <> inline bool is<long long>(DType dtype) { return dtype == kInt64; }
+template <> inline bool is<int8_t>(DType dtype) { return dtype == kInt8; }
+template <> inline bool is<uint8_t>(DType dtype) { return dtype == kUInt8; }
 
 }  // namespace detail
 
@@ -51,6 +60,13 @@ __attribute__((format(printf, 2, 3))) inline void require(bool condition, const 
   va_start(values, format);
   vsnprintf(error.message, sizeof error.message, format, values);
   va_end(values);
+  throw error;
+}
+
+// Ends the case as skipped, for a toolchain or a machine that lacks what it needs.
+inline void skip(const char* reason) {
+  detail::Error error = {detail::kSkipped, ""};
+  snprintf(error.message, sizeof error.message, "%s", reason);
   throw error;
 }
 

@@ -17,6 +17,17 @@ _BUILD_SCRIPTS = ("setup.py', line", "'<string>', line")
 _GPU_PACKAGES = ("torch", "triton", "nvidia-", "tensorflow", "tensorrt", "jaxlib", "onnxruntime", "xformers", "cupy")
 
 MESSAGES = {
+    "sanitizer-missing": (
+        message(
+            "compute-sanitizer: command not found",
+            "compute-sanitizer: not found",
+            "cannot find libasan_preinit.o",
+            "cannot find -lasan",
+            "cannot find -lubsan",
+            on=("bash: compute-sanitizer: command not found", "/usr/bin/ld: cannot find -lasan"),
+            not_on="compute-sanitizer --tool memcheck ./app",
+        ),
+    ),
     "nvcc-missing": (
         message(
             "CUDA SDK Toolkit installation NOT detected",

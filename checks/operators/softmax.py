@@ -23,5 +23,6 @@ for shape, reach in [((32, 100), 3), ((1, 1), 3), ((3, 33), 500), ((5, 257), 3),
     # A wide row's values are small, and the usual atol would hide their errors.
     atol = 1e-5 if shape[1] < 100 else 1e-6
     softmax.case([x], [Dense(*shape)], atol=atol)
-    softmax_grad.case([x, Dense(*shape)], [Dense(*shape)], atol=atol)
+    # Where the softmax is saturated, its gradient is all zeros.
+    softmax_grad.case([Dense(*shape, low=-3, high=3), Dense(*shape)], [Dense(*shape)], atol=atol)
 softmax.case([Dense(64, 3, edges=True)], [Dense(64, 3)])

@@ -176,3 +176,16 @@ NO_TEST_RAN = Rule(
     fires_on=(operator_results("skipped", "skipped"),),
     silent_on=(operator_results("skipped", "passed"),),
 )
+
+SANITIZER_MISSING = Rule(
+    id="sanitizer-missing",
+    severity="error",
+    subject="tests",
+    title="A sanitizer is not installed",
+    cause="compute-sanitizer is a package of its own, and so are the libraries of ASan and UBSan.",
+    remedy=(
+        RemedyTemplate("for the GPU, install cuda-sanitizer-X-Y with apt or dnf, or cuda-sanitizer-api with conda"),
+        RemedyTemplate("for the CPU, install gcc's libasan and libubsan, or clang's compiler-rt"),
+    ),
+    sources=("https://docs.nvidia.com/compute-sanitizer/",),
+)

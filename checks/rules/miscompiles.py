@@ -10,6 +10,7 @@ from gpudoctor.model.rule import Cure, Pattern, RemedyTemplate, Rule
 
 _host_bug = functools.partial(Rule, severity="info", exposure=True)
 _device_bug = functools.partial(_host_bug, subject="toolkit", side="device")
+_MIN_OR_MAX, _MINUS = "min|max|relu|minmax3", "neg|sub"
 _GCC_BUG = "https://gcc.gnu.org/bugzilla/show_bug.cgi?id="
 
 
@@ -24,7 +25,9 @@ PTXAS_MINMAX_NEGATION = _device_bug(
     id="ptxas-minmax-negation",
     title="Optimised GPU code loses a minus inside nested min or max",
     cause="ptxas fuses the two into one instruction, which cannot negate its operands.",
-    pattern=Pattern("max(max(-a, b), c)", {"a": 2, "b": -10, "c": -17}, wanted=-2),
+    pattern=Pattern(
+        "max(max(-a, b), c)", {"a": 2, "b": -10, "c": -17}, wanted=-2, operations=(_MIN_OR_MAX, _MIN_OR_MAX, _MINUS)
+    ),
     untried=({"ptxas": ">=12.5,<13.4", "arch": "==90"}, {"ptxas": ">=12.8,<13.4", "arch": "==100"}),
     remedy=_from_cuda("13.4"),
     sources=("https://github.com/pytorch/pytorch/issues/190973",),
@@ -36,7 +39,7 @@ PTXAS_CLAMP_ABS = _device_bug(
     id="ptxas-clamp-abs",
     title="Optimised GPU code loses an abs inside a clamp",
     cause="It needs a bound that is an argument of the kernel. It is said to start in CUDA 12.5.",
-    pattern=Pattern("max(min(abs(a), n), 0)", {"a": -19, "n": 100}, wanted=19),
+    pattern=Pattern("max(min(abs(a), n), 0)", {"a": -19, "n": 100}, wanted=19, operations=("min", "max", "abs")),
     untried=({"ptxas": ">=12.5,<12.6.85", "arch": "==90"},),
     remedy=_from_cuda("12.6.3"),
     sources=("https://github.com/jax-ml/jax/pull/24438",),
@@ -48,7 +51,7 @@ PTXAS_PACKED_ADD = _device_bug(
     id="ptxas-packed-add",
     title="Optimised GPU code loses the constant of a packed 16-bit addition",
     cause="It happens where only the low half of the sum is used.",
-    pattern=Pattern("(short)__vadd2(a, 0x00030005)", {"a": 40}, wanted=45),
+    pattern=Pattern("(short)__vadd2(a, 0x00030005)", {"a": 40}, wanted=45, operations=("packed-add",)),
     untried=({"ptxas": ">=12,<13.1", "arch": "==90"},),
     remedy=_from_cuda("13.1"),
     sources=("https://github.com/triton-lang/triton/issues/11581",),
@@ -60,7 +63,9 @@ PTXAS_RELU_COMPARE = _device_bug(
     id="ptxas-relu-compare",
     title="Optimised GPU code gets a comparison with __vimax_s32_relu wrong",
     cause="ptxas fuses the comparison into the instruction, whose flag means something else.",
-    pattern=Pattern("__vimax_s32_relu(a, b) != b ? c : 0", {"a": 2, "b": -10, "c": 7}, wanted=7),
+    pattern=Pattern(
+        "__vimax_s32_relu(a, b) != b ? c : 0", {"a": 2, "b": -10, "c": 7}, wanted=7, operations=("relu", "compare")
+    ),
     untried=({"ptxas": ">=12,<13.4", "arch": "==90"}, {"ptxas": ">=12.9,<13.4", "arch": "==103"}),
     remedy=_from_cuda("13.4"),
     sources=("https://github.com/NVIDIA/cccl/pull/11306",),
@@ -72,7 +77,7 @@ PTXAS_ROTATE_SUB = _device_bug(
     id="ptxas-rotate-sub",
     title="Optimised GPU code takes a difference of two 64-bit shifts for a rotation",
     cause="It ran wrong on sm_90, and the machine code for sm_80, sm_89 and sm_120 reads as wrong too.",
-    pattern=Pattern("(w >> 56) - (w << 8)", {"w": 0x0700000000000001}, wanted=-249),
+    pattern=Pattern("(w >> 56) - (w << 8)", {"w": 0x0700000000000001}, wanted=-249, operations=("shl", "shr", "sub")),
     untried=tuple({"ptxas": ">=12,<13.3", "arch": f"=={arch}"} for arch in (80, 89, 90, 120)),
     remedy=_from_cuda("13.3"),
     sources=("https://github.com/garrick99/openptxas",),
@@ -85,7 +90,10 @@ PTXAS_SHIFT_RANGE = _device_bug(
     title="Optimised GPU code misjudges an unsigned comparison of a shifted negative int",
     cause="ptxas settles the comparison while it compiles, from a wrong range for the shift's result.",
     pattern=Pattern(
-        "(unsigned)((int)(a | 0x90000000) >> 3) > 0xfa000000 ? b : c", {"a": 0x7FFFFFF0, "b": 1, "c": 2}, wanted=1
+        "(unsigned)((int)(a | 0x90000000) >> 3) > 0xfa000000 ? b : c",
+        {"a": 0x7FFFFFF0, "b": 1, "c": 2},
+        wanted=1,
+        operations=("shr", "compare|min|max"),
     ),
     untried=({"ptxas": ">=12,<13.4", "arch": "==90"},),
     remedy=_from_cuda("13.4"),
@@ -99,7 +107,10 @@ PTXAS_NEGATED_MULHI = _device_bug(
     title="Optimised GPU code is off by one after negating and shifting a value",
     cause="ptxas folds the minus into a shift-and-add instruction. `gpudoctor fuzz` finds it.",
     pattern=Pattern(
-        "c + ((int)(0u - high32(a * b)) >> 11)", {"a": 0x9E3779B9, "b": 0x7F4A7C15, "c": 5}, wanted=-644461
+        "c + ((int)(0u - high32(a * b)) >> 11)",
+        {"a": 0x9E3779B9, "b": 0x7F4A7C15, "c": 5},
+        wanted=-644461,
+        operations=(_MINUS, "shr", "add|sub"),
     ),
     untried=({"ptxas": ">=13.0,<13.1", "arch": "==90"},),
     remedy=_from_cuda("13.5"),

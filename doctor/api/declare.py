@@ -76,6 +76,12 @@ class FunctionCompare(Operator):
         """Add a case. The parameters are described in docs/operators.md."""
         ins, outs, settings = self._arguments(inputs, "inputs"), self._arguments(outputs, "outputs"), dict(config or {})
         self._check(ins, outs, settings)
+        for label, value in (("rtol", rtol), ("atol", atol), ("min_arch", min_arch)):
+            is_default = value is None and label != "min_arch"
+            if not is_default and not (isinstance(value, numbers.Real) and float(value) >= 0):
+                raise UsageError(
+                    f"operator '{self.name}': {label} must be a number that is not negative, not {value!r}"
+                )
         if suite not in ("quick", "full"):
             raise UsageError(f"operator '{self.name}': the suite must be 'quick' or 'full', not {suite!r}")
         parts = [*dict.fromkeys(map(str, ins or outs)), *(f"{key}={value:g}" for key, value in settings.items())]

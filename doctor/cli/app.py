@@ -128,6 +128,7 @@ def test(
     device: Annotated[str | None, option("--device", "N|all", "The GPU to use (0).")] = None,
     cpu_only: Annotated[bool, option("--cpu-only", None, "Use the host compiler alone.")] = False,
     build_only: Annotated[bool, option("--build-only", None, "Compile, and run nothing.")] = False,
+    sanitize: Annotated[bool, option("--sanitize", None, "Also run under compute-sanitizer, ASan and UBSan.")] = False,
     junit: Annotated[Path | None, option("--junit", "FILE", "Also write JUnit XML.")] = None,
     output: Format = "text",
 ) -> None:
@@ -138,6 +139,8 @@ def test(
     reporter = registry.load("formats", output)
     if cpu_only and device is not None:
         raise UsageError("--cpu-only builds no GPU code, so it cannot be combined with --device")
+    if sanitize and build_only:
+        raise UsageError("--build-only runs nothing, so it cannot be combined with --sanitize")
     if junit and (junit.is_dir() or not os.access(junit if junit.exists() else junit.parent, os.W_OK)):
         raise UsageError(f"cannot write the JUnit file {junit}")
     junit_file = junit and junit.absolute()
@@ -158,7 +161,9 @@ def test(
         numbers = {case.operator: number for number, case in enumerate(selection.cases)}
         selection = replace(selection, around_reference=lambda operator: guard.running(numbers[operator]))
         with project.workspace() as workspace:
-            report = run_suite(selection, options, project.book, workspace, project.flags, build_only=build_only)
+            report = run_suite(
+                selection, options, project.book, workspace, project.flags, build_only=build_only, sanitize=sanitize
+            )
         emit(reporter.render(report, project.verbose, stream), stream)
         if junit_file:
             junit_file.write_bytes(junit_xml.render(report, options.fail_on))
@@ -322,3 +327,24 @@ def bisect(
     with project.workspace() as workspace:
         diagnosis = diagnose(subject, project.options, project.book, workspace)
     _finish(reporter.render(diagnosis, False), ok=diagnosis.outcome == "reproduced")
+
+
+@app.command(cls=Command)
+@with_shared_options(policy=False, also=("require_gpu",))
+def fuzz(
+    project: Project,
+    seconds: Annotated[float, option("--seconds", "N", "How long to search (30). Shrinking comes after.")] = 30,
+    seed: Annotated[int, option("--seed", "N", "Which programs to try (0).")] = 0,
+    folder: Annotated[Path, option("--out", "DIR", "Where stand-alone programs go (gpudoctor-fuzz).")] = Path(
+        "gpudoctor-fuzz"
+    ),
+    output: Format = "text",
+) -> None:
+    """Search the compilers for wrong-code bugs, with random programs that have no undefined behaviour."""
+    prepare_for_numpy()
+    from gpudoctor.workflows.fuzz.session import fuzz as run_fuzzer
+
+    reporter = registry.load("formats", output)
+    with project.workspace() as workspace:
+        fuzzing = run_fuzzer(seconds, seed, folder, project.options, project.book, workspace)
+    _finish(reporter.render(fuzzing, project.verbose), fuzzing.ok)

@@ -92,11 +92,11 @@ def path_and_arguments(words: Sequence[str]) -> tuple[Path | None, list[str]]:
 
 
 def with_shared_options(
-    *, policy: bool = True, only: Sequence[str] = ()
+    *, policy: bool = True, only: Sequence[str] = (), also: Sequence[str] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the shared options, or `only` these, and pass them on as its first argument, a `Project`."""
     names = only or [name for name, setting in SETTINGS.items() if policy or setting.group != "Policy"]
-    kinds = {name: _annotation(name, SETTINGS[name]) for name in names}
+    kinds = {name: _annotation(name, SETTINGS[name]) for name in (*names, *also)}
     kinds |= {"config": ConfigFile, "verbose": _Verbose}
     if policy:
         kinds["ignore"] = _Ignore

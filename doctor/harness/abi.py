@@ -4,7 +4,7 @@ import ctypes
 import functools
 from collections.abc import Sequence
 
-from gpudoctor.harness.protocol import GUARD_BYTES, Reply, Request
+from gpudoctor.harness.protocol import Reply, Request
 
 _MESSAGE_SIZE = 512
 
@@ -35,17 +35,17 @@ def _load(path: str) -> ctypes.CDLL:
 
 
 def call_kernel(request: Request, addresses: Sequence[int], stream: int | None) -> Reply:
-    """`addresses` are those of the request's buffers, guards included. No stream means the CPU."""
+    """`addresses` are those of the values in the request's buffers. No stream means the CPU."""
     place = "CPU" if stream is None else "GPU"
     try:
         entry = getattr(_load(request["library"]), f"gd_{place.lower()}_{request['kernel']}")
     except OSError as error:
         return Reply(status="refused", detail=f"the operator's library does not load: {error}")
     except AttributeError:
-        return Reply(status="refused", detail=f"the source has no GD_{place}_KERNEL({request['kernel']}) or GD_KERNEL")
+        return Reply(status="absent", detail=f"the source has no GD_{place}_KERNEL({request['kernel']}) or GD_KERNEL")
 
     def pointer(buffer: int | None) -> int | None:
-        return None if buffer is None else addresses[buffer] + GUARD_BYTES
+        return None if buffer is None else addresses[buffer]
 
     layouts, config, devices = request["tensors"], request["config"], request["devices"]
     shapes = [(ctypes.c_int64 * len(layout["shape"]))(*layout["shape"]) for layout in layouts]
@@ -67,5 +67,6 @@ def call_kernel(request: Request, addresses: Sequence[int], stream: int | None) 
     message = ctypes.create_string_buffer(_MESSAGE_SIZE)
     status = entry(ctypes.byref(call), message, _MESSAGE_SIZE)
     return Reply(
-        status=("ran", "refused", "no-memory", "crashed")[status], detail=message.value.decode(errors="replace")
+        status=("ran", "refused", "no-memory", "crashed", "skipped")[status],
+        detail=message.value.decode(errors="replace"),
     )

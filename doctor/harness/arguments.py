@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import numbers
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
@@ -9,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from gpudoctor.harness.dtypes import ELEMENT_TYPES, element_type
 from gpudoctor.model.errors import UsageError
 
-DTYPES = ("float16", "float32", "float64", "int32")
 Fill = ArrayLike | Callable[[np.random.Generator, tuple[int, ...]], ArrayLike]
 
 
@@ -47,23 +48,35 @@ class Argument:
             raise UsageError(f"{type(self).__name__} takes whole numbers as its shape, and a dtype: {error}") from error
         if any(extent < 0 for extent in self.shape):
             raise UsageError(f"the shape {self.shape} has a negative extent")
-        if self.dtype.name not in DTYPES:
-            raise UsageError(f"the dtype must be one of {', '.join(DTYPES)}, not {self.dtype}")
+        if self.dtype.name not in ELEMENT_TYPES:
+            raise UsageError(f"the dtype must be one of {', '.join(ELEMENT_TYPES)}, not {self.dtype}")
         if not isinstance(mode, Mode):
             raise UsageError(f"the mode must be ASSIGN_TO or ADD_TO, not {mode!r}")
-        reach = 100 if self.dtype.kind == "i" else 1
-        self.low, self.high = -reach if low is None else low, reach if high is None else high
-        if not self.low < self.high:
-            raise UsageError(f"low ({self.low}) must be less than high ({self.high})")
+        self.low, self.high = _range(self.dtype, low, high)
         self.mode, self.edges, self.fill = mode, edges, fill
 
     def __str__(self) -> str:
         parts = ["x".join(map(str, self.shape)) or "scalar"]
         if self.dtype != np.float32:
-            parts.append(f"{self.dtype.kind}{self.dtype.itemsize * 8}")
+            parts.append(element_type(self.dtype).label)
         if self.edges:
             parts.append("edges")
         return ":".join(parts)
+
+
+def _range(dtype: np.dtype[Any], low: float | None, high: float | None) -> tuple[float, float]:
+    if not all(isinstance(end, numbers.Real | None) for end in (low, high)):
+        raise UsageError(f"low and high must be numbers, not {low!r} and {high!r}")
+    reach = 1 if element_type(dtype).is_float else 100
+    if low is None:
+        low = 0 if dtype.kind == "u" else -reach
+    if high is None:
+        high = reach
+    if not low < high:
+        raise UsageError(f"low ({low}) must be less than high ({high})")
+    if not element_type(dtype).is_float and not np.iinfo(dtype).min <= low < high <= np.iinfo(dtype).max + 1:
+        raise UsageError(f"{dtype} cannot hold the values from {low} up to {high}")
+    return low, high
 
 
 class Dense(Argument):

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpudoctor.harness.cases import DeclaredCase
-from gpudoctor.harness.data import POISON, Array, Buffer
-
-# rtol and atol, as in PyTorch.
-TOLERANCES = {"float16": (1e-3, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7), "int32": (0.0, 0.0)}
+from gpudoctor.harness.data import Array, Buffer
+from gpudoctor.harness.dtypes import element_type
+from gpudoctor.harness.tolerance import largest
 
 
 def problems(
@@ -24,9 +23,28 @@ def problems(
             actual = buffer.payload(guarded)
             wrong = _mismatch(case, buffer, actual, buffer.expected.ravel(), "the reference")
             if not wrong and on_cpu:
-                wrong = _mismatch(case, buffer, actual, buffer.payload(on_cpu[index]).astype(np.float64), "the CPU")
+                from_cpu = buffer.payload(on_cpu[index]).astype(buffer.expected.dtype)
+                wrong = _mismatch(case, buffer, actual, from_cpu, "the CPU")
             found += [wrong] if wrong else []
     return found
+
+
+def why_empty(case: DeclaredCase, buffers: Sequence[Buffer]) -> str:
+    """Why passing would say nothing of the kernel's arithmetic, or nothing if it would."""
+    outputs = [buffer.expected for buffer in buffers if buffer.expected is not None and buffer.expected.size]
+    is_meant = case.exact or not case.inputs or any(each.edges or each.fill is not None for each in case.inputs)
+    if outputs and not is_meant and all(np.isnan(expected).all() for expected in outputs):
+        return "it proves nothing: the reference gives only NaN for these inputs"
+    return ""
+
+
+def weakness(case: DeclaredCase, buffers: Sequence[Buffer]) -> str:
+    """A remark on a tolerance that the case chose itself, or nothing."""
+    for buffer in buffers:
+        is_float = buffer.expected is not None and element_type(buffer.guarded.dtype).is_float
+        if is_float and case.atol and not case.exact and 0 < largest(np.asarray(buffer.expected)) <= case.atol:
+            return f"zeros would pass too: atol is larger than every value of {buffer.name}"
+    return ""
 
 
 def _bits(array: Array) -> Array:
@@ -50,37 +68,43 @@ def _stray_writes(buffer: Buffer, guarded: Array) -> Iterator[str]:
 
 
 def _mismatch(case: DeclaredCase, buffer: Buffer, actual: Array, expected: Array, source: str) -> str | None:
-    wrong = _wrong_elements(case, actual, expected)
+    wrong = _wrong_elements(case, buffer, actual, expected)
     if not wrong.size:
         return None
     assert buffer.expected is not None
-    error = np.abs(actual[wrong] - expected[wrong])
+    error = np.abs(actual[wrong].astype(np.float64) - expected[wrong])
     worst = wrong[np.argmax(np.where(np.isnan(error), np.inf, error))]
     index = ", ".join(map(str, np.unravel_index(worst, buffer.expected.shape)))
     message = (
         f"{buffer.name}: {wrong.size} of {actual.size} elements differ from {source}; "
-        f"the worst is at [{index}]: got {actual[worst].item():.9g}, expected {expected[worst].item():.9g}"
+        f"the worst is at [{index}]: got {_shown(actual[worst])}, expected {_shown(expected[worst])}"
     )
-    if unwritten := np.count_nonzero(_bits(actual[wrong]) == POISON[actual.itemsize]):
+    if unwritten := np.count_nonzero(_bits(actual[wrong]) == element_type(actual.dtype).poison):
         return f"{message}; {unwritten} were never written"
-    if buffer.accumulates and not _wrong_elements(case, actual, expected - buffer.payload()).size:
+    before = buffer.payload().astype(expected.dtype)
+    if buffer.accumulates and not _wrong_elements(case, buffer, actual, expected - before).size:
         return f"{message}; the kernel assigned, but the output is ADD_TO"
     if not buffer.accumulates and wrong.size == actual.size and np.isnan(actual).all():
         return f"{message}; all are NaN, as when a kernel accumulates into an ASSIGN_TO output"
     return message
 
 
-def _wrong_elements(case: DeclaredCase, actual: Array, expected: Array) -> Array:
-    rtol, atol = TOLERANCES[actual.dtype.name]
-    if actual.dtype.kind == "f":
-        rtol, atol = rtol if case.rtol is None else case.rtol, atol if case.atol is None else case.atol
-    if case.exact and actual.dtype.kind == "f":
+def _shown(value: np.generic) -> str:
+    return str(value) if isinstance(value, np.integer) else f"{float(value.item()):.9g}"
+
+
+def _wrong_elements(case: DeclaredCase, buffer: Buffer, actual: Array, expected: Array) -> Array:
+    kind = element_type(actual.dtype)
+    if not kind.is_float:
+        return np.flatnonzero(actual != expected)
+    rtol, atol = kind.rtol if case.rtol is None else case.rtol, buffer.atol if case.atol is None else case.atol
+    if case.exact:
         suspects = np.flatnonzero((_bits(actual) != _bits(expected.astype(actual.dtype))) | np.isnan(actual))
         fine = np.zeros(suspects.size, bool)
     else:
         # Written so that NaN and infinity on either side are suspects.
         suspects = np.flatnonzero(~(np.abs(actual - expected) - rtol * np.abs(expected) <= atol))
         fine = np.isinf(actual[suspects]) & (actual[suspects] == expected[suspects].astype(actual.dtype))
-    written = _bits(actual[suspects]) != POISON[actual.itemsize]
+    written = _bits(actual[suspects]) != kind.poison
     fine |= np.isnan(actual[suspects]) & np.isnan(expected[suspects]) & written
     return np.compress(~fine, suspects)

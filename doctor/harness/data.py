@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudoctor.harness.arguments import ADD_TO, DTYPES, Argument, Sequence, SequenceIds, Sparse
+from gpudoctor.harness.arguments import ADD_TO, Argument, Sequence, SequenceIds, Sparse
 from gpudoctor.harness.cases import DeclaredCase
+from gpudoctor.harness.dtypes import ELEMENT_TYPES, element_type, float_limits
 from gpudoctor.harness.protocol import GUARD_BYTES, KINDS, TensorLayout
+from gpudoctor.harness.tolerance import is_small, scaled_atol
 from gpudoctor.model.errors import UsageError
 
 Array = NDArray[Any]
-# Signalling NaNs, which no arithmetic produces. The one for float32 serves int32 too.
-POISON = {2: 0x7D5A, 4: 0x7FA5A5A5, 8: 0x7FF5A5A5A5A5A5A5}
+_NUDGE = 2.0**-23
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,8 @@ class Buffer:
     guarded: Array
     expected: Array | None = None
     accumulates: bool = False
+    # For a case that gives none.
+    atol: float = 0.0
 
     def payload(self, guarded: Array | None = None) -> Array:
         """The part between the guards, of this buffer or of a copy that a kernel has worked on."""
@@ -49,8 +52,12 @@ class _Drawn:
     # Where a sparse matrix's values lie in the dense one.
     places: tuple[Array, Array] | None = None
 
-    def for_reference(self) -> Any:
-        values = self.values.astype(np.float64 if self.values.dtype.kind == "f" else np.int64)
+    def for_reference(self, nudging: np.random.Generator | None = None) -> Any:
+        """With `nudging`, each floating-point value moves by about float32's rounding error."""
+        is_float = element_type(self.values.dtype).is_float
+        values: Array = self.values.astype(np.float64 if is_float else np.int64)
+        if is_float and nudging:
+            values = np.asarray(values * (1 + nudging.uniform(-_NUDGE, _NUDGE, values.shape)))
         if self.places is not None:
             dense = np.zeros(self.argument.shape, values.dtype)
             dense[self.places] = values
@@ -69,25 +76,44 @@ def make_data(case: DeclaredCase, seed: int) -> Data:
             prepared = case.operator.prepare(*(drawn.for_reference() for drawn in inputs), **case.config)
             for drawn, values in zip(inputs, _one_each(prepared, inputs, "prepare"), strict=True):
                 drawn.values = _stored(drawn, values, "prepare").astype(drawn.values.dtype)
-        results = case.operator.reference(*(drawn.for_reference() for drawn in inputs), **case.config)
-        results = _one_each(results, outputs, "the reference")
-        expected = [_expected(drawn, result) for drawn, result in zip(outputs, results, strict=True)]
+        expected = _expectations(case, inputs, outputs)
+        atols = _default_atols(case, inputs, outputs, expected)
     data = Data([], [])
     for index, drawn in enumerate(inputs):
-        _add(data, f"input {index}", drawn, None, random)
+        _add(data, f"input {index}", drawn, random)
     for index, drawn in enumerate(outputs):
-        _add(data, f"output {index}", drawn, expected[index], random)
+        _add(data, f"output {index}", drawn, random, expected[index], atols[index])
     return data
+
+
+def _expectations(
+    case: DeclaredCase, inputs: list[_Drawn], outputs: list[_Drawn], nudging: np.random.Generator | None = None
+) -> list[Array]:
+    results = case.operator.reference(*(drawn.for_reference(nudging) for drawn in inputs), **case.config)
+    return [_expected(*pair) for pair in zip(outputs, _one_each(results, outputs, "the reference"), strict=True)]
+
+
+def _default_atols(
+    case: DeclaredCase, inputs: list[_Drawn], outputs: list[_Drawn], expected: list[Array]
+) -> list[float]:
+    dtypes = [drawn.values.dtype for drawn in outputs]
+    usual = [element_type(dtype).atol for dtype in dtypes]
+    if case.atol is not None or case.exact or not any(map(is_small, expected, dtypes)):
+        return usual
+    try:
+        nudged = _expectations(case, inputs, outputs, np.random.default_rng(0))
+    except Exception:
+        # A reference may insist on exact inputs, such as probabilities that add up to 1.
+        nudged = expected
+    return list(map(scaled_atol, expected, nudged, dtypes))
 
 
 def _draw(argument: Argument, random: np.random.Generator, entropy: list[int], *, filled: bool) -> _Drawn:
     def values(shape: tuple[int, ...]) -> Array:
-        size = argument.dtype.itemsize
-        return (
-            _values(argument, shape, random)
-            if filled
-            else np.full(shape, POISON[size], f"u{size}").view(argument.dtype)
-        )
+        if filled:
+            return _values(argument, shape, random)
+        dtype = argument.dtype
+        return np.full(shape, element_type(dtype).poison, f"u{dtype.itemsize}").view(dtype)
 
     if isinstance(argument, SequenceIds) and filled:
         return _Drawn(argument, _offsets(argument, entropy))
@@ -107,11 +133,11 @@ def _values(argument: Argument, shape: tuple[int, ...], random: np.random.Genera
     if argument.fill is not None:
         given = argument.fill(random, shape) if callable(argument.fill) else argument.fill
         return np.array(np.broadcast_to(given, shape), dtype, order="C")
-    if dtype.kind == "i":
-        return random.integers(int(argument.low), int(argument.high), shape, np.int32)
+    if not element_type(dtype).is_float:
+        return random.integers(int(argument.low), int(argument.high), shape, dtype)
     values = np.array(random.uniform(argument.low, argument.high, shape), dtype)
     if argument.edges:
-        tiny, largest = np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max
+        tiny, largest, _ = float_limits(dtype)
         edges = np.array([0.0, -0.0, tiny, -tiny, largest, -largest, np.inf, -np.inf, np.nan], dtype)
         places = random.permutation(values.size)[: (values.size + 1) // 2]
         values.flat[places] = np.resize(random.permutation(edges), places.size)
@@ -137,7 +163,7 @@ def _stored(drawn: _Drawn, result: Any, who: str) -> Array:
     """The values that a result has in memory."""
     array = np.asarray(result[0] if isinstance(result, tuple) else result)
     shape = drawn.argument.shape
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in "fiub" and array.dtype.name not in ELEMENT_TYPES:
         raise UsageError(f"{who} returned {type(result).__name__}, which is not an array of numbers")
     if array.shape != shape and not array.size == np.prod(shape) == 1:
         raise UsageError(f"{who} returned the shape {array.shape}, and the case declares {shape}")
@@ -145,20 +171,26 @@ def _stored(drawn: _Drawn, result: Any, who: str) -> Array:
 
 
 def _expected(drawn: _Drawn, result: Any) -> Array:
-    expected = _stored(drawn, result, "the reference").astype(np.float64, copy=False)
-    return expected + drawn.values if drawn.argument.mode is ADD_TO else expected
+    stored = _stored(drawn, result, "the reference")
+    # float64 cannot hold every int64.
+    is_whole = stored.dtype.kind in "iub" and not element_type(drawn.values.dtype).is_float
+    expected = stored.astype(np.int64 if is_whole else np.float64, copy=False)
+    return expected + drawn.values.astype(expected.dtype) if drawn.argument.mode is ADD_TO else expected
 
 
-def _add(data: Data, name: str, drawn: _Drawn, expected: Array | None, random: np.random.Generator) -> None:
+def _add(
+    data: Data, name: str, drawn: _Drawn, random: np.random.Generator, expected: Array | None = None, atol: float = 0.0
+) -> None:
     argument = drawn.argument
 
     def allocate(label: str, values: Array | None, expected: Array | None = None) -> int | None:
         if values is None:
             return None
         # Finite and different everywhere, so that a stray copy or += changes them and a stray read shows.
-        before, after = random.uniform(1000, 2000, (2, GUARD_BYTES // values.itemsize)).astype(values.dtype)
+        least = 1000 if values.itemsize > 1 else 60
+        before, after = random.uniform(least, 2 * least, (2, GUARD_BYTES // values.itemsize)).astype(values.dtype)
         guarded = np.concatenate([before, values.ravel(), after])
-        data.buffers.append(Buffer(label, guarded, expected, argument.mode is ADD_TO))
+        data.buffers.append(Buffer(label, guarded, expected, argument.mode is ADD_TO, atol))
         return len(data.buffers) - 1
 
     kind = argument.format if isinstance(argument, Sparse) else type(argument).__name__.lower()
@@ -171,7 +203,7 @@ def _add(data: Data, name: str, drawn: _Drawn, expected: Array | None, random: n
             shape=list(argument.shape),
             size=drawn.values.size,
             segments=0 if offsets is None else offsets.size - 1,
-            dtype=DTYPES.index(argument.dtype.name),
+            dtype=list(ELEMENT_TYPES).index(argument.dtype.name),
             kind=KINDS.index(kind) if kind in KINDS else 0,
             mode=argument.mode.value,
         )

@@ -35,11 +35,16 @@ class Request(TypedDict):
     devices: list[int]
     # Name, source, and the toolkit that may hold NVRTC.
     runtime_kernel: tuple[str, str, str] | None
+    # The sanitizer that the worker runs under, or nothing. Guards would hide from it, so it gets exact allocations.
+    sanitizer: str
+    # The buffers that the kernel must overwrite.
+    unset: list[int]
 
 
 class Reply(TypedDict):
     """How the kernel ended."""
 
     # After "crashed" the worker's state cannot be trusted. After "no-memory" there is no result to judge.
-    status: Literal["ran", "refused", "no-memory", "crashed"]
+    # "absent" means that the library has no kernel for the place, and "reported" that a sanitizer found a fault.
+    status: Literal["ran", "refused", "no-memory", "crashed", "hung", "skipped", "absent", "reported"]
     detail: str

@@ -1,6 +1,7 @@
 """Running a selection under one plan: the CPU first, then each GPU."""
 
 import queue
+import re
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,23 +10,27 @@ from pathlib import Path
 
 from gpudoctor.compile.build import Built
 from gpudoctor.harness.cases import DeclaredCase, Place
-from gpudoctor.harness.compare import problems
+from gpudoctor.harness.compare import problems, weakness, why_empty
 from gpudoctor.harness.data import Array, Data, make_data
 from gpudoctor.harness.libraries import Libraries
 from gpudoctor.harness.protocol import Reply, Request
+from gpudoctor.harness.sanitizers import Sanitizer
 from gpudoctor.harness.selection import OPTIMIZER, Selection, trial_id, trial_place
-from gpudoctor.harness.worker import UNDER_SANITIZER, Worker
+from gpudoctor.harness.worker import Worker
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts, Gpu
 from gpudoctor.model.results import CaseResult, Plan
 from gpudoctor.model.rule import Trial
 from gpudoctor.model.text import first_errors
 from gpudoctor.plan.configure import archs_in
+from gpudoctor.system.files import read_if_present
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace
+from gpudoctor.trials.launcher import takes_one_context
 from gpudoctor.trials.run import run_trial
 
 _BUILT_ONLY = "built, and not run (--build-only)"
+_GPU_ALONE = "the operator has only a GPU kernel"
 # The largest bundled case needs about 1 GB while its reference is computed.
 _MOST_THREADS = 8
 
@@ -39,11 +44,12 @@ class Runner:
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._on_gpu: dict[int, Worker] = {}
         self._lock = threading.Lock()
+        self._sanitizer: Sanitizer | None = None
 
     def warm_up(self, selection: Selection, facts: Facts) -> None:
         """Start the GPU workers, which take a second to import CuPy and make a context."""
-        # The launch trial needs a context too: an exclusive GPU has only one, and compute-sanitizer hangs on two.
-        must_wait = UNDER_SANITIZER or any(gpu.exclusive for gpu in facts.gpus)
+        # The trials need a context too.
+        must_wait = takes_one_context(facts, self._workspace)
         if not (self._build_only or must_wait) and any("gpu" in places for places in selection.cases.values()):
             for gpu in chosen_gpus(selection, facts):
                 self._gpu_worker(gpu)
@@ -66,6 +72,16 @@ class Runner:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def run_under(self, sanitizer: Sanitizer, selection: Selection, plan: Plan, facts: Facts) -> list[CaseResult]:
+        """The same, in fresh workers. A case fails only on a report or a crash, and its values are not compared."""
+        self.stop_workers()
+        self._sanitizer = sanitizer
+        try:
+            return self.run(selection, sanitizer.building(plan), facts)
+        finally:
+            self.stop_workers()
+            self._sanitizer = None
+
     def stop_workers(self) -> None:
         """A library can change its process for good, as -ffast-math does, so each plan gets fresh workers."""
         while not self._idle.empty():
@@ -81,7 +97,7 @@ class Runner:
     def _gpu_worker(self, gpu: Gpu) -> Worker:
         with self._lock:
             if gpu.index not in self._on_gpu:
-                self._on_gpu[gpu.index] = Worker(gpu.index, self._workspace)
+                self._on_gpu[gpu.index] = Worker(gpu.index, self._workspace, self._sanitizer)
             return self._on_gpu[gpu.index]
 
     def _run_on(self, gpu: Gpu | None, request: Request, data: Data) -> tuple[Reply, list[Array]]:
@@ -91,7 +107,7 @@ class Runner:
         try:
             worker = self._idle.get_nowait()
         except queue.Empty:
-            worker = Worker(None, self._workspace)
+            worker = Worker(None, self._workspace, self._sanitizer)
         try:
             return worker.run(request, buffers)
         finally:
@@ -109,9 +125,12 @@ class Runner:
             suffix = f"{gpu.index}" if gpu and len(gpus) > 1 else ""
             result = CaseResult(f"{case.id}/{place}{suffix}", case.operator.name, place, "failed", case=case.id)
             obstacle = _gpu_obstacle(case, gpu, plan, facts) if place == "gpu" else None
-            if not built.result.ok and (place == "cpu" or plan.nvcc):
+            if not (built.result.ok or plan.nvcc) and place == "cpu" and _is_for_gpu_alone(case, on_failure=True):
+                results.append(replace(result, status="skipped", detail=_GPU_ALONE))
+            elif not built.result.ok and (place == "cpu" or plan.nvcc):
                 said = first_errors(built.result.output, 1) or (f"the compiler {built.result.ending}",)
-                results.append(replace(result, detail=f"{case.operator.source.name} does not compile: {said[0]}"))
+                detail = f"{case.operator.source.name} does not compile: {said[0]}"
+                results.append(replace(result, detail=detail, unfinished=True))
             elif self._build_only:
                 results.append(replace(result, status="skipped", detail=_BUILT_ONLY))
             elif obstacle:
@@ -127,7 +146,7 @@ class Runner:
                     results.append(_reference_failure(result, error))
                     continue
                 reply, after = self._run_on(gpu, request, data)
-                result = _judged(result, reply, problems(case, data.buffers, after, on_cpu) if after else [])
+                result = _judged(result, case, reply, data, after, on_cpu)
                 if place == "cpu" and result.status == "passed":
                     on_cpu = after
                 results.append(result)
@@ -196,6 +215,8 @@ def _request(case: DeclaredCase, data: Data, library: Path, gpus: list[Gpu], fac
         config={key: float(value) for key, value in case.config.items()},
         devices=[gpu.index for gpu in gpus],
         runtime_kernel=(kernel.name, kernel.source, facts.toolkit.root) if kernel else None,
+        sanitizer="",
+        unset=[at for at, buffer in enumerate(data.buffers) if buffer.expected is not None and not buffer.accumulates],
     )
 
 
@@ -203,15 +224,32 @@ def _reference_failure(result: CaseResult, error: BaseException) -> CaseResult:
     if isinstance(error, MemoryError):
         return replace(result, detail=f"out of memory on the host, so there is no result: {error}", out_of_memory=True)
     detail = str(error) if isinstance(error, UsageError) else f"the reference, fill or prepare raised {error!r}"
-    return replace(result, detail=detail)
+    return replace(result, detail=detail, unfinished=True)
 
 
-def _judged(result: CaseResult, reply: Reply, found: list[str]) -> CaseResult:
-    if reply["status"] == "no-memory":
-        detail = f"out of memory on the GPU, so there is no result: {reply['detail']}"
-        return replace(result, status="failed", detail=detail, out_of_memory=True)
-    if reply["status"] != "ran":
-        return replace(result, status="crashed" if reply["status"] == "crashed" else "failed", detail=reply["detail"])
-    if found:
-        return replace(result, status="failed", detail="\n".join(found))
-    return replace(result, status="passed", detail=reply["detail"])
+def _is_for_gpu_alone(case: DeclaredCase, *, on_failure: bool = False) -> bool:
+    """For a library that has no CPU kernel; or, `on_failure`, for a source that the host compiler cannot build."""
+    text = read_if_present(str(case.operator.source))
+    sides = set(re.findall(rf"\bGD_(\w*)KERNEL\s*\(\s*{case.operator.kernel}\s*\)", text))
+    if "gpu" not in case.places:
+        return False
+    return sides == {"GPU_"} or (case.runtime_kernel is not None and not on_failure)
+
+
+def _judged(
+    result: CaseResult, case: DeclaredCase, reply: Reply, data: Data, after: list[Array], on_cpu: list[Array] | None
+) -> CaseResult:
+    status, detail = reply["status"], reply["detail"]
+    if status == "no-memory":
+        return replace(result, detail=f"out of memory on the GPU, so there is no result: {detail}", out_of_memory=True)
+    if status == "absent" and result.place == "cpu" and _is_for_gpu_alone(case):
+        return replace(result, status="skipped", detail=_GPU_ALONE)
+    if status == "hung":
+        return replace(result, status="crashed", detail=detail, unfinished=True)
+    if status != "ran":
+        return replace(result, status=status if status in ("crashed", "skipped") else "failed", detail=detail)
+    if found := problems(case, data.buffers, after, on_cpu) if after else []:
+        return replace(result, detail="\n".join(found))
+    if reason := why_empty(case, data.buffers):
+        return replace(result, status="skipped", detail=reason)
+    return replace(result, status="passed", detail=detail, remark=weakness(case, data.buffers))

@@ -3,20 +3,38 @@
 import ctypes
 import json
 import mmap
+import os
 import resource
 import socket
 import sys
 from collections.abc import Callable, Sequence
 
 from gpudoctor.harness.abi import call_kernel
-from gpudoctor.harness.protocol import Reply, Request
+from gpudoctor.harness.protocol import GUARD_BYTES, Reply, Request
 
 Runner = Callable[[Request, Sequence[int]], Reply]
 
 
+def _run_on_cpu(request: Request, hosted: Sequence[int]) -> Reply:
+    values = [address + GUARD_BYTES for address in hosted]
+    if not request["sanitizer"]:
+        return call_kernel(request, values, None)
+    # This is the sanitizer's malloc, so it knows where each copy ends.
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    sizes = [size - 2 * GUARD_BYTES for _, size in request["buffers"]]
+    copies = [libc.malloc(ctypes.c_size_t(size)) for size in sizes]
+    for copy, address, size in zip(copies, values, sizes, strict=True):
+        ctypes.memmove(copy, address, size)
+    reply = call_kernel(request, copies, None)
+    for copy in copies:
+        libc.free(ctypes.c_void_p(copy))
+    return reply
+
+
 def _runner(device: str) -> Runner:
     if device == "cpu":
-        return lambda request, addresses: call_kernel(request, addresses, None)
+        return _run_on_cpu
     try:
         from gpudoctor.harness.gpu import Gpu, cuda_failure
     except Exception as error:
@@ -33,7 +51,7 @@ def _runner(device: str) -> Runner:
 def main(channel: int, memory: int, device: str) -> None:
     """Serve requests until the harness hangs up."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    run = _runner(device)
+    run, worker = _runner(device), os.getpid()
     with socket.socket(fileno=channel) as connection, connection.makefile("rb") as requests:
         # Starting can take seconds, which must not count against a kernel's time.
         connection.sendall(b"{}\n")
@@ -42,6 +60,9 @@ def main(channel: int, memory: int, device: str) -> None:
             with mmap.mmap(memory, 0) as shared:
                 base = ctypes.addressof(ctypes.c_char.from_buffer(shared))
                 reply = run(request, [base + start for start, _ in request["buffers"]])
+            # A kernel that forks returns twice, and only one answer is due.
+            if os.getpid() != worker:
+                os._exit(0)
             connection.sendall(json.dumps(reply).encode() + b"\n")
 
 

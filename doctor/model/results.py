@@ -104,6 +104,12 @@ class CaseResult:
     # For a Release-only failure, the side whose optimiser has to be off for it to pass.
     side: Side | None = None
     out_of_memory: bool = False
+    # Its source did not compile, its reference raised, or its kernel hung.
+    unfinished: bool = False
+    # Why a pass proves little.
+    remark: str = ""
+    # The sanitizers that it was run under.
+    sanitizers: tuple[str, ...] = ()
 
     @property
     def bad(self) -> bool:
@@ -248,6 +254,47 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, slots=True)
+class Mismatch:
+    """A bug that `fuzz` found: the smallest of the programs that show it."""
+
+    side: Side
+    expression: str
+    rule: str | None
+    # The stand-alone program's path, and what it printed.
+    reproducer: str
+    seen: str
+    operations: int
+    # How many of the wrong programs shrank to this one or its kin.
+    programs: int
+
+
+@dataclass(frozen=True, slots=True)
+class FuzzedSide:
+    """One compiler, and how many programs it was given and got wrong."""
+
+    side: Side
+    compiler: str
+    programs: int
+    wrong: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fuzzing:
+    """The result of `fuzz`."""
+
+    ok: bool
+    programs: int = 0
+    mismatches: tuple[Mismatch, ...] = ()
+    seed: int = 0
+    # Of the search, without the shrinking.
+    seconds: float = 0.0
+    sides: tuple[FuzzedSide, ...] = ()
+    # Why it could not start.
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class RulePage:
     """One rule, as the manual shows it."""
 
@@ -269,4 +316,4 @@ class Reference:
     detailed: bool
 
 
-Result = Report | BuildReport | Listing | Explanation | Inspection | Difference | Diagnosis | Reference
+Result = Report | BuildReport | Listing | Explanation | Inspection | Difference | Diagnosis | Fuzzing | Reference

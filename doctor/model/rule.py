@@ -97,6 +97,8 @@ class Pattern(NamedTuple):
     # For a kernel. A host program has its own, and prints the right result.
     operands: Mapping[str, int] = {}
     wanted: int = 0
+    # The kinds of operation, as `fuzz` names them, that a program needs to show it. Each is such as "min|max".
+    operations: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,13 +11,16 @@ import glob
 import json
 import os
 import sys
+from collections.abc import Sequence
 
 
 class CompileError(Exception):
     """NVRTC refused a kernel; the message is its log."""
 
 
-def compile_kernel(nvrtc: ctypes.CDLL, source: str, arch: int, machine_code: bool = True) -> bytes:
+def compile_kernel(
+    nvrtc: ctypes.CDLL, source: str, arch: int, machine_code: bool = True, options: Sequence[str] = ()
+) -> bytes:
     """A cubin, or else PTX."""
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
@@ -30,8 +33,9 @@ def compile_kernel(nvrtc: ctypes.CDLL, source: str, arch: int, machine_code: boo
         return buffer.raw
 
     try:
-        option = f"--gpu-architecture={'sm' if machine_code else 'compute'}_{arch}".encode()
-        status = nvrtc.nvrtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(option))
+        target = f"--gpu-architecture={'sm' if machine_code else 'compute'}_{arch}"
+        words = [word.encode() for word in (target, *options)]
+        status = nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words))
         if status:
             raise CompileError(fetch("ProgramLog").rstrip(b"\0").decode(errors="replace") or f"NVRTC error {status}")
         return fetch("CUBIN" if machine_code else "PTX")

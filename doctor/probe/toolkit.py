@@ -179,3 +179,9 @@ def _unsearched_lib(root: str, dry_run: DryRun) -> str:
 def _words(line: str) -> list[str]:
     """Split one of nvcc's shell commands; shlex would take longer than the dry run itself."""
     return [word.replace('"', "") for word in re.findall(r'(?:[^\s"]|"[^"]*")+', line)]
+
+
+def find_compute_sanitizer(toolkit: Toolkit, workspace: Workspace) -> str | None:
+    """The toolkit's own, or else one on PATH."""
+    folders = [os.path.join(toolkit.root, name) for name in ("bin", "compute-sanitizer")]
+    return workspace.which("compute-sanitizer", os.pathsep.join([*folders, workspace.environ["PATH"]]))

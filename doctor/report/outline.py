@@ -11,6 +11,7 @@ from gpudoctor.model.results import (
     Difference,
     Explanation,
     Finding,
+    Fuzzing,
     Inspection,
     Listing,
     Plan,
@@ -44,6 +45,8 @@ def outline(result: Result, verbose: bool) -> list[Block]:
         return list(_difference(result))
     if isinstance(result, Diagnosis):
         return list(_diagnosis(result))
+    if isinstance(result, Fuzzing):
+        return list(_fuzzing(result))
     return list(_reference(result))
 
 
@@ -152,6 +155,9 @@ def _cases(cases: Sequence[CaseResult], verbose: bool) -> Iterator[Block]:
     yield from (Gap(), Table(("Operator", "CPU", "GPU"), rows, marked=True), Gap())
     reasons = Counter(case.detail for case in cases if case.status == "skipped")
     yield from (Line(f"{count} skipped: {reason}", "quiet") for reason, count in reasons.items())
+    yield from (Line(f"{case.id}: {case.remark}", "warning") for case in cases if case.remark)
+    if sanitizers := dict.fromkeys(name for case in cases for name in case.sanitizers):
+        yield Line(f"Also run under {', '.join(sanitizers)}", "quiet")
     # One fault, such as a compile error, is shown once however many cases it takes with it.
     failures: dict[tuple[str, str], list[CaseResult]] = {}
     for case in cases:
@@ -249,6 +255,31 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[Block]:
         yield Line("Cure: no flag cures it", "warning")
     gloss = f" (known as {diagnosis.known_rule})" if diagnosis.known_rule else _GLOSSES.get(diagnosis.verdict, "")
     yield Line(f"Verdict: {diagnosis.verdict}{gloss}", "warning")
+
+
+def _fuzzing(fuzzing: Fuzzing) -> Iterator[Block]:
+    rows: list[tuple[Tone, tuple[str, ...]]] = [
+        ("plain", (each.side, each.compiler, f"{each.programs:,}", str(each.wrong))) for each in fuzzing.sides
+    ]
+    if rows:
+        yield from (Table(("Side", "Compiler", "Programs", "Wrong"), rows), Gap())
+    for finding in fuzzing.findings:
+        yield from (_finding(finding, verbose=False), Gap())
+    for each in fuzzing.mismatches:
+        known = f"{each.rule}; `gpudoctor rules {each.rule}` has the remedies" if each.rule else "no known rule fits"
+        details = [("seen", each.seen), ("rule", known), ("alike", f"{each.programs} of the wrong programs")]
+        yield from (
+            Entry(f"{each.side} mismatch", each.expression, "error", [*details, ("file", each.reproducer)]),
+            Gap(),
+        )
+    yield from (Line(note, "quiet") for note in fuzzing.notes)
+    tried = f"{fuzzing.programs:,} programs in {fuzzing.seconds:g} s, seed {fuzzing.seed}"
+    if fuzzing.mismatches:
+        yield Line(f"Mismatches: {len(fuzzing.mismatches)} ({tried})", "error")
+    elif fuzzing.ok:
+        yield Line(f"No mismatch ({tried})", "good")
+    else:
+        yield Line("Not qualified: a compiler could not be fuzzed", "error")
 
 
 def _reference(reference: Reference) -> Iterator[Block]:

@@ -177,6 +177,17 @@ class Child:
         """The start and the end of what it has printed."""
         return (self._head + self._tail).decode("utf-8", "replace")
 
+    def output_so_far(self) -> str:
+        """The same, with what is waiting in the pipe."""
+        while not self._pipe.closed and self._printed <= OUTPUT_LIMIT and self._has_output() and self._read():
+            pass
+        return self.output
+
+    def _has_output(self) -> bool:
+        poller = select.poll()
+        poller.register(self._pipe, select.POLLIN)
+        return bool(poller.poll(0))
+
     def stop(self) -> int:
         """Kill it and its group, and give its exit code."""
         if not self._pipe.closed:
@@ -184,10 +195,7 @@ class Child:
             # A process stuck in a driver call cannot be reaped.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(5)
-            os.set_blocking(self._pipe.fileno(), False)
-            with contextlib.suppress(BlockingIOError):
-                while self._printed <= OUTPUT_LIMIT and self._read():
-                    pass
+            self.output_so_far()
             self._pipe.close()
             how = f"exit {self._code}" if self._code >= 0 else f"signal {-self._code}"
             log_command(self._command, time.monotonic() - self._started, how)

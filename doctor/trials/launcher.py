@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gpudoctor.model.facts import Facts
 from gpudoctor.probe.child import script_command
 from gpudoctor.system.conversation import Conversation
 from gpudoctor.system.process import Result
@@ -65,3 +66,8 @@ class Launcher:
     def _start(self) -> Conversation:
         python, script = [sys.executable, "-S"], Path(__file__).with_name("launcher_child.py")
         return Conversation(lambda end: script_command(python, script, str(end), str(self._device)), self._workspace)
+
+
+def takes_one_context(facts: Facts, workspace: Workspace) -> bool:
+    """An exclusive GPU has only one, and a compute-sanitizer that gpudoctor runs under hangs on two."""
+    return workspace.is_under_sanitizer or any(gpu.exclusive for gpu in facts.gpus)

@@ -11,6 +11,7 @@ from gpudoctor.rules.conditions import fill
 from gpudoctor.rules.remedies import with_attempt
 from gpudoctor.rules.values import fact_values
 from gpudoctor.system.workspace import Workspace
+from gpudoctor.trials.launcher import takes_one_context
 from gpudoctor.trials.patterns import try_device_patterns, try_host_patterns
 from gpudoctor.workflows.trials import run_trials
 
@@ -26,11 +27,6 @@ def beside_patterns(
             others.result()
         on_device = pool.submit(try_device_patterns, book.with_patterns("device"), facts, workspace)
         return (*others.result(), *on_host.result(), *on_device.result())
-
-
-def takes_one_context(facts: Facts, workspace: Workspace) -> bool:
-    """An exclusive GPU has only one, and a compute-sanitizer that gpudoctor runs under hangs on two."""
-    return workspace.is_under_sanitizer or any(gpu.exclusive for gpu in facts.gpus)
 
 
 def with_precautions(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Facts:

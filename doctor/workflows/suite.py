@@ -19,6 +19,7 @@ from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.workflows.check import examine, probe
 from gpudoctor.workflows.judge import judge
+from gpudoctor.workflows.sanitize import MISSING, find_sanitizers, sanitized
 
 RELEASE_ONLY = "release-test-failed"
 # With this many cores, operators are built under the likeliest plan while the trials still run.
@@ -34,6 +35,7 @@ def run_suite(
     flags: Sequence[str] = (),
     *,
     build_only: bool = False,
+    sanitize: bool = False,
 ) -> Report:
     """`flags` are the command's own, for the lines that replay a failure."""
     facts = probe(options, book, workspace)
@@ -46,6 +48,9 @@ def run_suite(
         if not (report.ok and report.plan):
             return replace(report, cases=())
         facts = report.facts
+        sanitizers, missing = find_sanitizers(selection, report.plan, facts, book, workspace) if sanitize else ([], [])
+        if missing and MISSING not in options.waivers:
+            return replace(report, ok=False, findings=(*missing, *report.findings), cases=())
         values = fact_values(facts)
         selection = replace(selection, idle_trials=tuple(t.id for t in selection.trials if not applies(t, values)))
         cases = runner.run(selection, report.plan, facts)
@@ -58,6 +63,8 @@ def run_suite(
                 assert report.plan is not None
                 runner.stop_workers()
                 cases = runner.run(selection, report.plan, facts)
+        assert report.plan is not None
+        cases = sanitized(cases, sanitizers, selection, report.plan, facts, runner)
     if not build_only and all(case.status == "skipped" for case in cases):
         report = judge(facts, options, book, cases)
     in_full_suite = {case.id for case in selection.cases if case.suite == "full"}
@@ -108,6 +115,8 @@ def _replay(case: CaseResult, in_full_suite: bool, selection: Selection, options
     words = ["gpudoctor", "test", *map(str, selection.paths), "-k", case.case, f"--seed={selection.seed}"]
     if in_full_suite:
         words.append("--suite=full")
+    if case.sanitizers:
+        words.append("--sanitize")
     if options.cpu_only:
         words.append("--cpu-only")
     if selection.device != 0:

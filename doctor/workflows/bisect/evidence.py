@@ -1,6 +1,5 @@
 """Evidence on whose fault it is: warnings, sanitizers, and other versions of the compiler."""
 
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from gpudoctor.model.results import Side
 from gpudoctor.model.text import printable, shorten
 from gpudoctor.probe.find_nvcc import installed_nvccs
 from gpudoctor.probe.host import other_compilers
-from gpudoctor.probe.toolkit import probe_toolkit
+from gpudoctor.probe.toolkit import find_compute_sanitizer, probe_toolkit
 from gpudoctor.workflows.bisect.runner import VariantRunner
 from gpudoctor.workflows.bisect.subject import Trace
 from gpudoctor.workflows.bisect.variant import Variant, host_options
@@ -62,7 +61,7 @@ def examine_program(runner: VariantRunner, debug: Variant, release: Variant, sid
                 n: pool.submit(runner.trace, debug.plus("host", host_options(f)), slowdown=5) for n, f in builds.items()
             }
         else:
-            tool = runner.workspace.which("compute-sanitizer", _tool_path(runner)) if runner.facts.gpus else None
+            tool = find_compute_sanitizer(runner.facts.toolkit, runner.workspace) if runner.facts.gpus else None
             checks = {
                 f"compute-sanitizer {name}": pool.submit(
                     runner.trace, release, prefix=[tool, f"--tool={name}"], slowdown=20
@@ -107,7 +106,3 @@ def compare_compilers(runner: VariantRunner, release: Variant, side: Side, evide
             evidence.other_version_passes |= trace.passed and variant in same_family
     if not same_family:
         evidence.lines.append(f"no other version of {family} is installed, and blaming the compiler takes one")
-
-
-def _tool_path(runner: VariantRunner) -> str:
-    return os.pathsep.join([os.path.join(runner.facts.toolkit.root, "bin"), runner.workspace.environ.get("PATH", "")])

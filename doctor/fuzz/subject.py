@@ -1,0 +1,131 @@
+"""The compiler under test, on one side: building programs with it, running them, and telling which come out wrong."""
+
+import dataclasses
+import json
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpudoctor.compile.build import Built, Product, build_with_host, build_with_nvcc, link_flags
+from gpudoctor.fuzz.expressions import COLUMN_BYTES, ROWS, Expression, Inputs, wrong_rows
+from gpudoctor.fuzz.generator import Generator, Target
+from gpudoctor.fuzz.source import SUFFIXES, device_batch, host_batch
+from gpudoctor.model.facts import BuildType, Facts
+from gpudoctor.model.results import Plan
+from gpudoctor.model.text import first_errors
+from gpudoctor.plan.configure import configure, for_one_gpu
+from gpudoctor.probe.child import script_command
+from gpudoctor.system.cache import Cache
+from gpudoctor.system.process import Result
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.toolchain.arguments import Flags
+from gpudoctor.trials.launcher import Launch, Launcher, LaunchError
+
+PER_KERNEL = 16
+# Flags that let results differ by right are undone, since the reference is exact.
+_EXACT_ON_HOST, _EXACT_ON_DEVICE = ("-fno-fast-math", "-ffp-contract=off"), ("--ftz=false",)
+
+
+class BatchError(Exception):
+    """A batch did not build, crashed or hung, so nothing is known of its results."""
+
+
+class Subject:
+    """The host compiler; or, with a launcher, nvcc."""
+
+    def __init__(self, target: Target, facts: Facts, workspace: Workspace, launcher: Launcher | None = None) -> None:
+        self.target, self.side, self.inputs, self._generator = (
+            target,
+            target.side,
+            Inputs(target.seed),
+            Generator(target),
+        )
+        # No program is built twice, and they would push everything else out of the cache.
+        self._facts, self._workspace, self._launcher = facts, replace(workspace, cache=Cache(None)), launcher
+        self._inputs_file = workspace.new_folder() / "inputs"
+        self._inputs_file.write_bytes(self.inputs.data)
+
+    def search(self, numbers: range) -> list[Expression]:
+        """Those of the generator's programs that Release gets wrong. May raise BatchError."""
+        folder = self._workspace.new_folder()
+        source, wanted_file = folder / f"batch{SUFFIXES[self.side]}", folder / "wanted"
+        arguments = (json.dumps(dataclasses.astuple(self.target)), numbers.start, numbers.stop, PER_KERNEL)
+        script = Path(__file__).with_name("batch_child.py")
+        command = script_command([sys.executable], script, *map(str, (*arguments, source, wanted_file)))
+        writing = replace(self._workspace, environ={**self._workspace.environ, "OPENBLAS_NUM_THREADS": "1"})
+        _require(writing.run(command), "writing the programs")
+        seen, wanted = self._results(source, len(numbers), PER_KERNEL, self._plan("Release")), wanted_file.read_bytes()
+        shutil.rmtree(folder)
+        # Those that differ only in which NaN they have are sorted out here.
+        suspects = [
+            (at, self._generator.program(n)) for at, n in enumerate(numbers) if _slot(seen, at) != _slot(wanted, at)
+        ]
+        return [program for at, program in suspects if wrong_rows(_slot(seen, at), self.inputs.evaluate(program))]
+
+    def wrong_rows(
+        self, programs: Sequence[Expression], build_type: BuildType = "Release", cure: Flags = ()
+    ) -> list[list[int]]:
+        """For each program, built as a function of its own. May raise BatchError."""
+        if not programs:
+            return []
+        text = device_batch(programs, 1) if self.side == "device" else host_batch(programs, self.inputs)
+        seen = self._results(self._written(text), len(programs), 1, self._plan(build_type, cure))
+        return [wrong_rows(_slot(seen, at), self.inputs.evaluate(program)) for at, program in enumerate(programs)]
+
+    def run_alone(self, text: str, build_type: BuildType) -> Result:
+        """Build and run a stand-alone program."""
+        built = self._build(self._written(text), "program", self._plan(build_type))
+        return self._workspace.run([str(built.path)]) if built.result.ok else built.result._replace(code=2)
+
+    def command(self, file_name: str, build_type: BuildType) -> str:
+        """What builds a stand-alone program, without this machine's paths to the compilers."""
+        plan = self._plan(build_type)
+        if self.side == "device":
+            return shlex.join(["nvcc", *plan.cuda_flags, file_name, *link_flags(replace(plan, cxx=plan.host_compiler))])
+        return shlex.join(["g++" if self._facts.host.family == "gcc" else "clang++", *plan.cxx_flags, file_name])
+
+    def _plan(self, build_type: BuildType, cure: Flags = ()) -> Plan:
+        plan = configure(self._facts, build_type, device_debug=build_type == "Debug")
+        if self.side == "host":
+            return replace(plan, cxx_flags=(*plan.cxx_flags, *_EXACT_ON_HOST, *cure))
+        plan = for_one_gpu(plan, self._facts, f"sm_{self.target.capability}")
+        return replace(plan, cuda_flags=(*plan.cuda_flags, *_EXACT_ON_DEVICE, *cure))
+
+    def _written(self, text: str) -> Path:
+        source = self._workspace.new_folder() / f"programs{SUFFIXES[self.side]}"
+        source.write_text(text)
+        return source
+
+    def _build(self, source: Path, product: Product, plan: Plan) -> Built:
+        if self.side == "device":
+            return build_with_nvcc(source, product, plan, self._facts, self._workspace)
+        return build_with_host(source, product, plan.cxx_flags, plan, self._facts, self._workspace)
+
+    def _results(self, source: Path, count: int, per_kernel: int, plan: Plan) -> bytes:
+        built = self._build(source, "cubin" if self._launcher else "program", plan)
+        try:
+            _require(built.result, "the compiler")
+            if not self._launcher:
+                results = built.path.with_name("results")
+                command = (built.path, self._inputs_file, results, self.inputs.uniform)
+                _require(self._workspace.run(list(map(str, command))), "the program")
+                return results.read_bytes()
+            starts = enumerate(range(0, count * COLUMN_BYTES, per_kernel * COLUMN_BYTES))
+            launches = [Launch(f"k{number}", 0, start, self.inputs.uniform) for number, start in starts]
+            return self._launcher.run(built.path, launches, self.inputs.data, count * COLUMN_BYTES, ROWS).results
+        except LaunchError as error:
+            raise BatchError(str(error)) from error
+        finally:
+            shutil.rmtree(built.path.parent, ignore_errors=True)
+
+
+def _slot(results: bytes, at: int) -> bytes:
+    return results[at * COLUMN_BYTES : (at + 1) * COLUMN_BYTES]
+
+
+def _require(result: Result, who: str) -> None:
+    if not result.ok:
+        raise BatchError(": ".join((f"{who} {result.ending}", *first_errors(result.output, 1))))
