@@ -87,3 +87,27 @@ needs_no_gpu = pytest.mark.skipif(HAS_GPU, reason="is about machines with no GPU
 def slow_but(values, *in_ci):
     """Parameters, of which only these are not marked as slow."""
     return [pytest.param(value, marks=() if value in in_ci else pytest.mark.slow) for value in values]
+
+
+def toolkit_copy(folder, programs):
+    """The nvcc of a toolkit like this machine's, in which these programs are other files, or with None are gone."""
+    root, copy = Path(as_json("check").json["facts"]["toolkit"]["root"]), folder / "toolkit"
+    (copy / "bin").mkdir(parents=True)
+    for path in (*root.iterdir(), *(root / "bin").iterdir()):
+        source = programs.get(path.name, path)
+        if path.name == "nvcc":
+            # It finds its toolkit from where it really lies.
+            shutil.copy(path, copy / "bin")
+        elif source and path != root / "bin":
+            (copy / path.relative_to(root)).symlink_to(source)
+    return copy / "bin" / "nvcc"
+
+
+# The path of a ptxas 13.5, for the GPU machines that cannot install one.
+LATER_PTXAS = os.environ.get("GPUDOCTOR_PTXAS_13_5")
+needs_later_ptxas = pytest.mark.skipif(not LATER_PTXAS, reason="needs GPUDOCTOR_PTXAS_13_5")
+needs_hopper_and_13_0 = pytest.mark.skipif(
+    "9.0" not in _output("nvidia-smi", "--query-gpu=compute_cap", "--format=csv")
+    or "V13.0" not in _output("nvcc", "--version"),
+    reason="is about nvcc 13.0 on sm_90",
+)

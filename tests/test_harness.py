@@ -177,3 +177,96 @@ def test_the_cross_map_gradient_reference_matches_central_differences(size):
 def test_an_even_window_reaches_further_up_than_down():
     x = np.array([1.0, 2.0, 3.0]).reshape(1, 3, 1, 1)
     assert cross_map_normal.forward(x, 2, 1, 1)[1].ravel().tolist() == [6, 14, 10]
+
+
+def run_own(kernel, declaration, *options):
+    Path("k.cu").write_text(f"#include <gpudoctor.h>\n#include <unistd.h>\n{kernel}")
+    Path("k.py").write_text(f"import numpy as np\nfrom gpudoctor import *\n{declaration}")
+    run = as_json("test", "k.py", "--cpu-only", *options)
+    return run, {} if run.code == 2 else {c["case"][2:-1]: c for c in run.json["cases"] if c["place"] == "cpu"}
+
+
+def test_the_default_tolerance_follows_the_references_scale():
+    kernel = """GD_CPU_KERNEL(k) {
+      const float* x = call.in(0).data<float>(); float* y = call.out(0).data<float>();
+      const int n = call.in(0).size, form = call.config("form");
+      float powers = 0, mean = 0, left = 0;
+      for (int i = 0; i < n; ++i) powers += expf(x[i]), mean += x[i] / n;
+      for (int i = 0; i < n; ++i) left += x[i] - mean;
+      for (int i = 0; i < n; ++i) {
+        const float forms[] = {expf(x[i]) / powers, 0, 1.1f * expf(x[i]) / powers, left / n, logf(x[i] - 5), 0};
+        y[i] = forms[form];
+      }
+    }"""
+    declaration = """
+softmax = lambda x: np.exp(x) / np.exp(x).sum()
+FORMS = {"right": softmax, "zeros": softmax, "too-large": softmax, "cancels": lambda x: x * 0 + (x - x.mean()).mean(),
+         "nan": lambda x: np.log(x - 5), "really-zero": lambda x: 0 * x}
+k = FunctionCompare("k", reference=lambda x, form: list(FORMS.values())[form](x))
+for number, name in enumerate(FORMS):
+    k.case([Dense(256000)], [Dense(256000)], {"form": number}, name=name)
+k.case([Dense(256000)], [Dense(256000)], {"form": 1}, name="own-atol", atol=1e-3)
+"""
+    _, cases = run_own(kernel, declaration)
+    assert {name: case["status"] for name, case in cases.items()} == {
+        **dict.fromkeys(("right", "cancels", "really-zero", "own-atol"), "passed"),
+        "zeros": "failed",
+        "too-large": "failed",
+        "nan": "skipped",
+    }
+    assert [name for name, case in cases.items() if case["remark"]] == ["own-atol"]
+
+
+def test_each_element_type_is_compared_to_its_last_bit():
+    kernel = """template <class T> void copy(const gd::Call& call, int error) {
+      for (int i = 0; i < call.in(0).size; ++i) call.out(0).data<T>()[i] = call.in(0).data<T>()[i] ^ (i == 7) * error;
+    }
+    GD_CPU_KERNEL(k) {
+      const int error = call.config("error");
+      switch (call.in(0).dtype) {
+        case gd::kBFloat16: return copy<uint16_t>(call, error * 8);
+        case gd::kInt64: return copy<int64_t>(call, error);
+        case gd::kInt8: return copy<int8_t>(call, error);
+        default: return copy<uint8_t>(call, error);
+      }
+    }"""
+    declaration = """
+k = FunctionCompare("k", reference=lambda x, error: x)
+for dtype, options in {"bfloat16": {}, "int64": {"low": 2**61, "high": 2**62}, "int8": {}, "uint8": {"high": 256}}.items():
+    for error in (0, 1):
+        k.case([Dense(99, dtype=dtype, **options)], [Dense(99, dtype=dtype)], {"error": error}, name=f"{dtype},{error}")
+k.case([Dense(99, dtype="bfloat16", edges=True)], [Dense(99, dtype="bfloat16")], {"error": 0}, name="edges,0", exact=True)
+"""
+    _, cases = run_own(kernel, declaration)
+    assert len(cases) == 9
+    for name, case in cases.items():
+        assert "1 of 99 elements differ" in case["detail"] if name.endswith("1") else case["status"] == "passed", case
+
+
+@pytest.mark.parametrize("guard", ["#ifdef __CUDACC__", "#if 1"])
+def test_an_operator_with_only_a_gpu_kernel_needs_no_cpu_one(guard):
+    kernel = f"{guard}\n__global__ void nothing() {{}}\nGD_GPU_KERNEL(k) {{}}\n#endif"
+    _, cases = run_own(kernel, "FunctionCompare('k', reference=lambda x: x).case([Dense(1)], [Dense(1)], name='a')")
+    assert (cases["a"]["status"], cases["a"]["detail"]) == ("skipped", "the operator has only a GPU kernel")
+
+
+def test_a_kernel_that_forks_is_answered_once():
+    kernel = "GD_CPU_KERNEL(k) { *call.out(0).data<float>() = *call.in(0).data<float>(); fork(); }"
+    declaration = "k = FunctionCompare('k', reference=lambda x: x)\nfor n in range(9): k.case([Dense(1)], [Dense(1)])"
+    run, cases = run_own(kernel, declaration)
+    assert (run.code, len(cases)) == (0, 9)
+
+
+@pytest.mark.parametrize(
+    ("case", "named"),
+    [
+        ("[Dense(1)], [Dense(1)], atol='1e-3'", "atol"),
+        ("[Dense(1)], [Dense(1)], rtol=[1, 2]", "rtol"),
+        ("[Dense(1)], [Dense(1)], rtol=float('nan')", "rtol"),
+        ("[Dense(1)], [Dense(1)], min_arch='sm_80'", "min_arch"),
+        ("[Dense(1, dtype='uint8', low=-1)], [Dense(1)]", "uint8 cannot hold"),
+    ],
+)
+def test_a_setting_of_the_wrong_kind_is_named(case, named):
+    run, _ = run_own("", f"FunctionCompare('k', reference=lambda x: x).case({case})")
+    assert run.code == 2 and named in run.err

@@ -16,6 +16,8 @@ _COPIES = {
     "by value": "{id}_record copy = {id}_pass(record);",
 }
 _LETTERS = "abcdefghijklmnopqrstuvwxyz" * 3
+# Not zeros, which unset memory often holds by chance.
+_ALL_ONES = 0xFFFFFFFF
 _INTEGERS = {of.bits: of.cpp for of in (U8, U16, U32, U64)}
 
 
@@ -25,7 +27,7 @@ class Member(NamedTuple):
     kind: Literal["bit-field", "integer", "text"]
     # Bits; or bytes, for text.
     width: int
-    # An operand's name, a constant, or None if it keeps its zeros. Text gets a constant string.
+    # An operand's name, a constant, or None if it keeps the ones that the struct starts as. Text gets a constant string.
     stored: Literal["x", "y"] | int | None
 
 
@@ -65,11 +67,13 @@ class Record:
     def _sum(self, x: Array, y: Array) -> Array:
         total = np.zeros_like(x)
         for member in self.members:
-            values: list[Array | int] = [{"x": x, "y": y}[member.stored] if isinstance(member.stored, str) else 0]
+            values: list[Array | int]
             if member.kind == "text":
-                values = list(_text(member).encode().ljust(member.width, b"\0"))
-            elif isinstance(member.stored, int):
-                values = [member.stored]
+                values = list(_text(member).encode() + b"\0")
+            elif isinstance(member.stored, str):
+                values = [x if member.stored == "x" else y]
+            else:
+                values = [_ALL_ONES if member.stored is None else member.stored]
             mask = np.uint32(2 ** (8 if member.kind == "text" else min(member.width, 32)) - 1)
             for value in values:
                 total = total * np.uint32(31) + (np.asarray(value, np.uint32) & mask)
@@ -101,13 +105,13 @@ class Record:
         if self.copy == "by value":
             yield "__attribute__((noinline)) {id}_record {id}_pass({id}_record record) {{ return record; }}"
         yield "static unsigned {id}_sum(unsigned x, unsigned y) {{"
-        start = ("{id}_record record;", "memset(&record, 0, sizeof record);", "{id}_fill(&record, x, y);")
+        start = ("{id}_record record;", "memset(&record, 0xff, sizeof record);", "{id}_fill(&record, x, y);")
         yield from (f"  {line}" for line in (*start, _COPIES[self.copy], "unsigned sum = 0;", *reads, "return sum;"))
         yield "}}"
 
 
 def _text(member: Member) -> str:
-    return "" if member.stored is None else _LETTERS[: member.width - 1]
+    return _LETTERS[: member.width - 1]
 
 
 def random_record(chance: random.Random) -> Operation:

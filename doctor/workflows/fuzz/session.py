@@ -93,13 +93,13 @@ def _why_not_on_gpu(facts: Facts) -> str:
 
 
 def _proved_rules(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> list[Rule]:
-    """The known bugs that the compilers under test have, those that forbid Release first."""
+    """The known bugs that the compilers under test have. The rare ones come first, since their cures are narrower."""
     trials = functools.partial(run_trials, book.optimiser_trials(), facts, options, book, workspace)
     failed = {
         o.trial for o in beside_patterns(trials, facts, book, workspace) if o.failed and o.through in ("", "nvcc")
     }
     proved = (rule for rule in book.rules.values() if failed & {rule.id, rule.trial})
-    return sorted(proved, key=lambda rule: rule.pattern is not None)
+    return sorted(proved, key=lambda rule: rule.pattern is None)
 
 
 def _compiler(side: Side, facts: Facts) -> str:
