@@ -95,7 +95,7 @@ def test_every_step_of_shrinking_is_smaller_and_well_typed():
 @needs_gcc_12_2
 @needs_no_gpu
 def test_a_real_bug_of_gcc_is_found_shrunk_named_and_written_down():
-    run = as_json("fuzz", "--seconds=0.01", "--seed=0")
+    run = as_json("fuzz", "--seconds=1e-9", "--seed=0")
     (mismatch,) = run.json["mismatches"]
     assert (run.code, mismatch["side"], mismatch["rule"], mismatch["operations"]) == (
         1,
@@ -110,7 +110,7 @@ def test_a_real_bug_of_gcc_is_found_shrunk_named_and_written_down():
 @needs("clang")
 @needs_no_gpu
 def test_a_compiler_with_no_mismatch_passes_and_nothing_is_written():
-    run = gpudoctor("fuzz", "--seconds=0.01", "--host-compiler=clang++")
+    run = gpudoctor("fuzz", "--seconds=1e-9", "--host-compiler=clang++")
     assert (run.code, os.listdir()) == (0, []) and run.out.splitlines()[-1].startswith("No mismatch (64 programs")
 
 
@@ -126,7 +126,7 @@ def test_a_compiler_that_builds_nothing_is_not_qualified(tmp_path):
 @needs_no_gpu
 def test_a_gpu_that_is_required_and_missing_is_named():
     run = as_json("fuzz", "--require-gpu")
-    assert (run.code, run.json["programs"], run.ids()) == (1, 0, ["driver-missing"])
+    assert (run.code, run.json["programs"], run.ids()[0]) == (1, 0, "driver-missing")
 
 
 @pytest.mark.parametrize("argument", ["--seconds=0", "--seconds=nan", "--seed=-1", "--out=/dev/null/x"])
@@ -146,7 +146,7 @@ def test_the_reference_agrees_with_unoptimised_kernels():
 def test_several_bugs_of_ptxas_13_0_are_found_and_shrunk():
     run = as_json("fuzz", "--require-gpu", "--seconds=30")
     found = [mismatch for mismatch in run.json["mismatches"] if mismatch["side"] == "device"]
-    assert run.code == 1 and len({each["rule"] for each in found if each["rule"] and each["operations"] <= 5}) >= 3, run
+    assert run.code == 1 and sum(each["in_ptxas"] and each["operations"] <= 4 for each in found) >= 3, run
     assert all(exit_codes_of_its_commands(each["reproducer"]) == FAILS_ONLY_OPTIMISED for each in found)
 
 

@@ -232,10 +232,12 @@ def test_each_element_type_is_compared_to_its_last_bit():
     }"""
     declaration = """
 k = FunctionCompare("k", reference=lambda x, error: x)
-for dtype, options in {"bfloat16": {}, "int64": {"low": 2**61, "high": 2**62}, "int8": {}, "uint8": {"high": 256}}.items():
+TYPES = {"bfloat16": {}, "int64": {"low": 2**61, "high": 2**62}, "int8": {}, "uint8": {"high": 256}}
+for dtype, options in TYPES.items():
     for error in (0, 1):
         k.case([Dense(99, dtype=dtype, **options)], [Dense(99, dtype=dtype)], {"error": error}, name=f"{dtype},{error}")
-k.case([Dense(99, dtype="bfloat16", edges=True)], [Dense(99, dtype="bfloat16")], {"error": 0}, name="edges,0", exact=True)
+edges = Dense(99, dtype="bfloat16", edges=True)
+k.case([edges], [edges], {"error": 0}, name="edges,0", exact=True)
 """
     _, cases = run_own(kernel, declaration)
     assert len(cases) == 9

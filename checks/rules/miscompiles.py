@@ -28,7 +28,7 @@ PTXAS_MINMAX_NEGATION = _device_bug(
     pattern=Pattern(
         "max(max(-a, b), c)", {"a": 2, "b": -10, "c": -17}, wanted=-2, operations=(_MIN_OR_MAX, _MIN_OR_MAX, _MINUS)
     ),
-    untried=({"ptxas": ">=12.5,<13.4", "arch": "==90"}, {"ptxas": ">=12.8,<13.4", "arch": "==100"}),
+    untried=({"ptxas": ">=12.6,<13.4", "arch": "==90"}, {"ptxas": ">=12.8,<13.4", "arch": "==100"}),
     remedy=_from_cuda("13.4"),
     sources=("https://github.com/pytorch/pytorch/issues/190973",),
     fires_on=(machine("nvcc=13.1 gpu=10.0"), machine("nvcc=12.6.77 gpu=9.0")),
@@ -38,7 +38,7 @@ PTXAS_MINMAX_NEGATION = _device_bug(
 PTXAS_CLAMP_ABS = _device_bug(
     id="ptxas-clamp-abs",
     title="Optimised GPU code loses an abs inside a clamp",
-    cause="It needs a bound that is an argument of the kernel. It is said to start in CUDA 12.5.",
+    cause="It needs a bound that is an argument of the kernel.",
     pattern=Pattern("max(min(abs(a), n), 0)", {"a": -19, "n": 100}, wanted=19, operations=("min", "max", "abs")),
     untried=({"ptxas": ">=12.5,<12.6.85", "arch": "==90"},),
     remedy=_from_cuda("12.6.3"),
@@ -112,11 +112,11 @@ PTXAS_NEGATED_MULHI = _device_bug(
         wanted=-644461,
         operations=(_MINUS, "shr", "add|sub"),
     ),
-    untried=({"ptxas": ">=13.0,<13.1", "arch": "==90"},),
-    remedy=_from_cuda("13.5"),
+    untried=({"ptxas": ">=12,<13.4", "arch": "==90"},),
+    remedy=_from_cuda("13.4"),
     sources=("docs/miscompiles.md",),
     fires_on=(machine("nvcc=13.0.88 gpu=9.0"),),
-    silent_on=(machine("nvcc=13.5 gpu=9.0"),),
+    silent_on=(machine("nvcc=13.4 gpu=9.0"),),
 )
 
 GCC_BIT_FIELD_CALL = _host_bug(

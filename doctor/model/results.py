@@ -266,6 +266,8 @@ class Mismatch:
     operations: int
     # How many of the wrong programs shrank to this one or its kin.
     programs: int
+    # -Xptxas -O0 alone cures it.
+    in_ptxas: bool = False
 
 
 @dataclass(frozen=True, slots=True)

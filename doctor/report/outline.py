@@ -259,19 +259,17 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[Block]:
 
 def _fuzzing(fuzzing: Fuzzing) -> Iterator[Block]:
     rows: list[tuple[Tone, tuple[str, ...]]] = [
-        ("plain", (each.side, each.compiler, f"{each.programs:,}", str(each.wrong))) for each in fuzzing.sides
+        ("plain", (each.side, f"{each.programs:,}", str(each.wrong), each.compiler)) for each in fuzzing.sides
     ]
     if rows:
-        yield from (Table(("Side", "Compiler", "Programs", "Wrong"), rows), Gap())
+        yield from (Table(("Side", "Programs", "Wrong", "Compiler"), rows), Gap())
     for finding in fuzzing.findings:
         yield from (_finding(finding, verbose=False), Gap())
     for each in fuzzing.mismatches:
-        known = f"{each.rule}; `gpudoctor rules {each.rule}` has the remedies" if each.rule else "no known rule fits"
-        details = [("seen", each.seen), ("rule", known), ("alike", f"{each.programs} of the wrong programs")]
-        yield from (
-            Entry(f"{each.side} mismatch", each.expression, "error", [*details, ("file", each.reproducer)]),
-            Gap(),
-        )
+        seen = f"{each.seen}; -Xptxas -O0 cures it" if each.in_ptxas else each.seen
+        kin = f"{each.programs} of the wrong programs; " + (f"known as {each.rule}" if each.rule else "no rule fits")
+        details = [("seen", seen), ("alike", kin), ("file", each.reproducer)]
+        yield from (Entry(f"{each.side} mismatch", each.expression, "error", details), Gap())
     yield from (Line(note, "quiet") for note in fuzzing.notes)
     tried = f"{fuzzing.programs:,} programs in {fuzzing.seconds:g} s, seed {fuzzing.seed}"
     if fuzzing.mismatches:

@@ -1,7 +1,9 @@
 """Writing a bug down as a stand-alone program, which has been seen to fail."""
 
 import hashlib
+from collections.abc import Container, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from gpudoctor.fuzz.expressions import ROWS, Expression, describe, operations_in
 from gpudoctor.fuzz.source import SUFFIXES, stand_alone
@@ -13,9 +15,14 @@ from gpudoctor.workflows.fuzz.triage import Group
 _MOST_MEMBERS = 3
 
 
-def reproduce(
-    subject: Subject, group: Group, rows: dict[Expression, list[int] | None], who: str, folder: Path
-) -> Mismatch | None:
+class Shrunk(NamedTuple):
+    """What is known of the shrunk programs."""
+
+    wrong_rows: Mapping[Expression, list[int] | None]
+    cured_by_ptxas: Container[Expression]
+
+
+def reproduce(subject: Subject, group: Group, shrunk: Shrunk, who: str, folder: Path) -> Mismatch | None:
     """The first of the group that is wrong by itself in Release, and right in Debug. `who` names the compiler."""
     for program in list(dict.fromkeys(group.programs))[:_MOST_MEMBERS]:
         expression = describe(program)
@@ -30,7 +37,7 @@ def reproduce(
             f"  {subject.command(name, 'Debug')} && ./a.out",
         )
         # One row is easier to read, but a vectorised loop needs them all.
-        for chosen in filter(None, ((rows[program] or [])[:1], range(ROWS))):
+        for chosen in filter(None, ((shrunk.wrong_rows[program] or [])[:1], range(ROWS))):
             text = stand_alone(
                 program, subject.side, subject.inputs, chosen, [" ".join(x.splitlines()) for x in heading]
             )
@@ -44,6 +51,7 @@ def reproduce(
                     seen=result.output.strip(),
                     operations=len(operations_in(program)),
                     programs=len(group.programs),
+                    in_ptxas=program in shrunk.cured_by_ptxas,
                 )
     return None
 

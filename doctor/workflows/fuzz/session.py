@@ -22,9 +22,9 @@ from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.versions import release
 from gpudoctor.trials.launcher import Launcher, takes_one_context
 from gpudoctor.workflows.check import probe
-from gpudoctor.workflows.fuzz.reproducers import reproduce
+from gpudoctor.workflows.fuzz.reproducers import Shrunk, reproduce
 from gpudoctor.workflows.fuzz.search import Tally, search
-from gpudoctor.workflows.fuzz.triage import MOST_SHRUNK, confirmed, grouped, shrunk, wrong_ones
+from gpudoctor.workflows.fuzz.triage import MOST_SHRUNK_PER_CORE, confirmed, cured_by_ptxas, grouped, shrunk, wrong_ones
 from gpudoctor.workflows.judge import judge
 from gpudoctor.workflows.patterns import beside_patterns
 from gpudoctor.workflows.trials import run_trials
@@ -114,21 +114,23 @@ def _triage(
     tally: Tally, proved: Sequence[Rule], facts: Facts, folder: Path
 ) -> tuple[list[Callable[[], Mismatch | None]], list[str]]:
     """A job that writes each group's stand-alone program, and what has to be said of the rest."""
-    subject, suspects = tally.subject, sorted(tally.wrong, key=size)[:MOST_SHRUNK]
+    subject, suspects = tally.subject, sorted(tally.wrong, key=size)[: MOST_SHRUNK_PER_CORE * cores()]
     real = confirmed(subject, suspects)
     small = shrunk(subject, real)
-    rows, who = wrong_ones(subject, small), _compiler(subject.side, facts)
+    shrinking = Shrunk(wrong_ones(subject, small), cured_by_ptxas(subject, small))
+    who = _compiler(subject.side, facts)
     jobs: list[Callable[[], Mismatch | None]] = [
-        functools.partial(reproduce, subject, group, rows, who, folder) for group in grouped(subject, small, proved)
+        functools.partial(reproduce, subject, group, shrinking, who, folder)
+        for group in grouped(subject, small, proved)
     ]
-    return jobs, list(_notes(tally, len(suspects) - len(real)))
+    return jobs, list(_notes(tally, len(suspects), len(suspects) - len(real)))
 
 
-def _notes(tally: Tally, unconfirmed: int) -> Iterator[str]:
+def _notes(tally: Tally, examined: int, unconfirmed: int) -> Iterator[str]:
     side = tally.subject.side
     for trouble, count in tally.troubles.most_common(3):
         yield f"Batches for the {side} that gave no result, and are not counted: {count}; {trouble}"
-    if len(tally.wrong) > MOST_SHRUNK:
-        yield f"Of the {len(tally.wrong)} wrong programs for the {side}, the {MOST_SHRUNK} smallest were shrunk."
+    if len(tally.wrong) > examined:
+        yield f"Of the {len(tally.wrong)} wrong programs for the {side}, the {examined} smallest were shrunk."
     if unconfirmed:
         yield f"Left out: {unconfirmed} programs for the {side} that are not right with optimisation off either."

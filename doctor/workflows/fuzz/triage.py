@@ -14,7 +14,7 @@ from gpudoctor.system.process import cores
 from gpudoctor.toolchain.arguments import Flags
 
 # A broken compiler gets thousands wrong. The smallest are shrunk, and of each one's steps the boldest are tried.
-MOST_SHRUNK = 100
+MOST_SHRUNK_PER_CORE = 25
 _MOST_STEPS = 60
 _LEAST_PER_BUILD = 40
 # These only carry a value from one operation to the next.
@@ -26,6 +26,12 @@ class Group(NamedTuple):
 
     rule: str | None
     programs: list[Expression]
+
+
+def cured_by_ptxas(subject: Subject, programs: Sequence[Expression]) -> set[Expression]:
+    """Those that are right once ptxas alone does not optimise, which clears the rest of nvcc."""
+    rows = wrong_ones(subject, programs, cure=("-Xptxas", "-O0")) if subject.side == "device" else {}
+    return {program for program, wrong in rows.items() if wrong == []}
 
 
 def wrong_ones(
