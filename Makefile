@@ -49,4 +49,6 @@ $(VENV)/installed: $(SOURCES) | $(BIN)/python
 
 $(VENV)/installed-dev: $(SOURCES) | $(BIN)/python
 	$(INSTALL) '.$(call extras,dev $(TOOLKIT) $(CUPY))'
+# The tests start gpudoctor a thousand times, and some machines set PYTHONDONTWRITEBYTECODE.
+	$(BIN)/python -m compileall -q build/__editable__*
 	touch $@ $(VENV)/installed

@@ -23,7 +23,7 @@ HEALTHY = Facts(
         max_gcc=15,
         max_clang=20,
     ),
-    host=Host("ok", path="/bin/g++", found_by="nvcc's default", cxx="/bin/g++", family="gcc", version="14.2.0"),
+    host=Host("ok", path="/bin/g++", found_by="nvcc's default", cxx="/bin/g++", family="gcc", version="14.3.0"),
     nvrtc=Nvrtc("ok", version="13.5", archs=(75, 90, 120)),
     driver=Driver("ok", path="/lib/libcuda.so.1", version="620.1", cuda="13.5", kernel_module="620.1", physical_gpus=1),
     gpus=(Gpu(0, "H100", 90),),

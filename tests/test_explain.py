@@ -11,7 +11,7 @@ from gpudoctor.logs.recognise import find_in_output
 from gpudoctor.rules.book import bundled
 from gpudoctor.system.log_files import PIECE
 from gpudoctor.workflows.explain import explain_log
-from support import as_json, gpudoctor, needs, needs_no_gpu
+from support import as_json, gpudoctor, needs, needs_no_gpu, slow_but
 
 LOGS = {rule.id: example.log for rule in bundled().rules.values() for example in rule.fires_on if example.log}
 DISGUISES = {
@@ -61,7 +61,7 @@ def explain(content):
     return explanation(content).findings
 
 
-@pytest.mark.parametrize("disguise", DISGUISES)
+@pytest.mark.parametrize("disguise", slow_but(DISGUISES, *DISGUISES.keys() - {"one-long-line"}))
 def test_the_root_cause_survives_how_the_log_was_saved(disguise):
     # A name in capitals is another name.
     logs = {rule: text for rule, text in LOGS.items() if disguise != "upper" or found_by_phrase(text)}

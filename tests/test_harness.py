@@ -137,7 +137,7 @@ def test_insisting_on_a_gpu_that_is_not_there_fails():
         (lambda op: SequenceIds(4, offsets=[0]), "at least two offsets"),
         (lambda op: Sequence(4, 2, offsets=[0, 3, 2, 4]), "must increase"),
         (lambda op: Sparse(2, 2, nnz=5), "cannot have 5 non-zeros"),
-        (lambda op: Dense(2, dtype="int8"), "dtype must be one of"),
+        (lambda op: Dense(2, dtype="complex64"), "dtype must be one of"),
         (lambda op: op.case([Dense(1), Dense(1)], [Dense(1)]), "does not take 2 inputs"),
         (lambda op: op.case([np.zeros(1)], [Dense(1)]), "must be Dense"),
         (lambda op: op.case([Dense(1)], [Dense(1, mode=ADD_TO)]), "no ADD_TO mode"),

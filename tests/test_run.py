@@ -69,10 +69,11 @@ def test_calls_differ_only_as_the_table_allows(system, tmp_path):
         # In a file, since a command line that asks for Release is refused under Debug.
         seen[name] = witnessed([*prefix, script(tmp_path / "build.sh", text)], tmp_path / name)
     assert set(seen["alone"]) == set(seen["fixed"]) == set(seen["debug"]) >= {"a", "b"}
+    precautions = as_json("check", "--fix").plan["precautions"]
     for name, own in seen["alone"].items():
         fixed, debug = seen["fixed"][name], seen["debug"][name]
         gains_level = name != "k" and not any(is_level(word) or word == "-g" for word in own)
-        assert sorted(fixed) == sorted([*own, CURE, *(["-O3"] if gains_level else [])]), name
+        assert sorted(fixed) == sorted([*own, CURE, *precautions, *(["-O3"] if gains_level else [])]), name
         assert [word for word in fixed if is_level(word)] == (["-O3"] if gains_level else list(filter(is_level, own)))
         # nvcc passes nothing for -O0, and a few options of its own for -g.
         assert set(filter(is_level, debug)) <= {"-O0"} and {CURE, "-g"} <= set(debug), name

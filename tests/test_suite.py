@@ -13,6 +13,7 @@ OPERATORS = {
     *("sgd", "cross_map_normal", "cross_map_normal_grad", "context_projection", "sparse_mul", "float16"),
     *("tensor_copy", "fusion_group", "optimizer"),
 }
+NEWER_OPERATORS = {"tensor_core", "warp_sum", "histogram", "peer_copy"}
 
 
 def statuses(run, place=None):
@@ -22,7 +23,7 @@ def statuses(run, place=None):
 def test_the_main_job():
     run = as_json("test", "--build-type", "auto")
     assert run.code == 0, run
-    assert {case["operator"] for case in run.json["cases"]} == OPERATORS
+    assert {case["operator"] for case in run.json["cases"]} == {*OPERATORS, *NEWER_OPERATORS}
     assert (statuses(run, "cpu"), statuses(run, "gpu")) == ({"passed"}, {"passed" if HAS_GPU else "skipped"})
     assert [case["id"] for case in run.json["cases"]] == gpudoctor("test", "--list").out.splitlines()
     assert len(as_json("test", "--list").json["cases"]) == len(run.json["cases"])

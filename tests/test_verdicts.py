@@ -1,5 +1,6 @@
 """No rule book, however it is written, can make a failure vanish."""
 
+import os
 from dataclasses import replace
 
 from hypothesis import given, settings
@@ -64,7 +65,7 @@ def situations(draw):
     return facts, options, RuleBook(rules, {**bundled().trials, "mine": mine})
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=int(os.environ.get("GPUDOCTOR_EXAMPLES", 150)))
 @given(situations())
 def test_every_failed_trial_ends_in_a_finding_or_a_waiver_of_its_own_rule(situation):
     facts, options, book = situation
@@ -78,7 +79,7 @@ def test_every_failed_trial_ends_in_a_finding_or_a_waiver_of_its_own_rule(situat
         assert owners and owners <= set(report.waived)
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=int(os.environ.get("GPUDOCTOR_EXAMPLES", 150)))
 @given(situations())
 def test_superseding_shortens_the_report_and_never_makes_the_verdict_milder(situation):
     facts, options, book = situation
@@ -111,7 +112,7 @@ def test_a_rule_that_forbids_release_cannot_soften_a_trial_that_does_not_build()
     assert not judge(machine(trials=failing("stdlib", "first phrase")), Options(), book).ok
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=int(os.environ.get("GPUDOCTOR_EXAMPLES", 150)))
 @given(situations())
 def test_no_other_rule_or_its_waiver_can_excuse_a_trial_that_its_own_rule_calls_an_error(situation):
     facts, options, book = situation

@@ -237,7 +237,7 @@ MESSAGES = {
                 ),
                 "AssertionError: Unable to import torch, so there is no pre-compiling of ops",
             ),
-            not_on="File \"train.py\", line 1, in <module>\nModuleNotFoundError: No module named 'torch'",
+            not_on="File \"train.py\", line 1, in <module>\nModuleNotFoundError: No module named 'numpy'",
         ),
         message(
             "Python.h: No such file",
@@ -261,7 +261,7 @@ MESSAGES = {
             hint=True,
             remedy="triton has no official build for Windows: `pip install triton-windows`, or use WSL 2",
             on=r'File "C:\venv\Lib\site-packages\ops.py", line 1' + "\nModuleNotFoundError: No module named 'triton'",
-            not_on="ModuleNotFoundError: No module named 'triton'",
+            not_on="Successfully installed triton-3.2.0",
         ),
         message(
             ".whl is not a supported wheel on this platform",

@@ -197,6 +197,7 @@ MESSAGES = {
             on=(
                 "c++/16/bits/utility.h(540): error: missing initializer for constexpr variable",
                 "bits/stl_iterator.h:9:2: error: member access into incomplete type 'const __normal_iterator<I, C>'",
+                "forward.h:9:1: error: use of built-in trait '__remove_cv(T)' in function signature",
                 'c++/15/type_traits(555): error: identifier "__is_pointer" is undefined',
                 'c++/15/type_traits(4000): error: identifier "__builtin_is_virtual_base_of" is undefined',
                 "bits/c++config.h(830): error: user-defined literal operator not found",

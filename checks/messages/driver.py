@@ -240,7 +240,7 @@ MESSAGES = {
                 "FATAL: kernel `attention_f16` is for sm80-sm100, but was built for sm50",
                 "FATAL: this function is for sm80, but was built for sm750",
             ),
-            not_on="The current PyTorch install supports CUDA capabilities sm_80 sm_90.",
+            not_on="torch.cuda.get_arch_list(): ['sm_80', 'sm_90']",
         ),
         message(
             "invalid device function",

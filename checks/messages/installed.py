@@ -64,7 +64,10 @@ MESSAGES = {
             "compiled with CPU_ONLY flag",
             "No CUDA support) ",
             remedy=_BUILD_IT_WITH_CUDA,
-            on="NotImplementedError: Could not run 'torchvision::nms' with arguments from the 'CUDA' backend.",
+            on=(
+                "NotImplementedError: Could not run 'torchvision::nms' with arguments from the 'CUDA' backend.",
+                "MXNetError: Operator _zeros is not implemented for GPU.",
+            ),
             not_on="-- Compiled with CUDA support",
         ),
         message(
@@ -328,7 +331,10 @@ MESSAGES = {
             "too old to be supported by the triton GPU compiler",
             "is not supported for the current GPU. Minimum capability",
             remedy="this GPU lacks the feature: choose a data type or a kernel that it has, or a newer GPU",
-            on="RuntimeError: FlashAttention only supports Ampere GPUs or newer.",
+            on=(
+                "RuntimeError: FlashAttention only supports Ampere GPUs or newer.",
+                "RuntimeError: Expected is_sm80 || is_sm90 to be true, but got false.",
+            ),
             not_on="Using FlashAttention on an Ampere GPU",
         ),
     ),

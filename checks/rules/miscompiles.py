@@ -172,8 +172,8 @@ GCC_EMPTY_COPY = _host_bug(
 GCC_TAIL_COPY = _host_bug(
     id="gcc-tail-copy",
     title="gcc[[ {gcc}]] frees a local buffer before a final strncpy has read it",
-    cause="It needs a count that is larger than the buffer.",
-    pattern=Pattern("a local buffer is filled backwards, and strncpy from it is the function's last call"),
+    cause="It needs a count that is larger than the buffer. It shows when the loader binds strncpy lazily.",
+    pattern=Pattern("a local buffer is filled backwards, and a last call copies it with strncpy; 1 if they match"),
     untried=({"gcc": "==12.2.*"},),
     cure=(Cure(host_flags=("-fno-builtin-strncpy",)),),
     remedy=(RemedyTemplate("add -fno-builtin-strncpy, as --fix does; or use gcc 12.3 or later"),),

@@ -116,8 +116,8 @@ static Result run() {
   char field[kField];
   void (*volatile call)(char*, unsigned long) = write_digits;
   call(field, 123456789 + zero);
-  Result result = {0, 123456789};
-  for (int i = 0; i < kField && field[i] >= '0' && field[i] <= '9'; ++i) result.seen = result.seen * 10 + field[i] - '0';
+  // Not the digits themselves, since what overwrites them differs from run to run.
+  Result result = {memcmp(field, "123456789", 10) == 0, 1};
   return result;
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gpudoctor.compile.inputs import inputs_of, is_trackable, parse_dependencies
+from gpudoctor.compile.inputs import inputs_of, is_trackable, parse_dependencies, reads_working_folder
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.results import Plan
 from gpudoctor.system.files import read_response_file
@@ -98,7 +98,7 @@ def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
         call.command,
         facts.host.fingerprint,
         facts.toolkit.fingerprint if is_nvcc else "",
-        _cwd(call, facts),
+        os.getcwd() if reads_working_folder(call, facts) else "",
     ]
     if cacheable and (entry := workspace.cache.get(key)):
         _write_program(product, entry.blob)
@@ -119,15 +119,6 @@ def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
             blob = product.read_bytes() if result.ok and product.exists() else b""
             workspace.cache.put(key, [result.code, result.output], inputs, started, blob)
     return Built(result, product)
-
-
-def _cwd(call: CompilerCall, facts: Facts) -> str:
-    """Builds run in the working folder. It matters where a flag or a search path may be relative to it."""
-    request = facts.request
-    has_users_flags = any((request.flags, request.cudaflags, request.nvcc_prepend, request.nvcc_append))
-    has_users_flags |= any((request.cxxflags, request.nvcc_arguments, request.cxx_arguments, facts.fixes))
-    searched = [*facts.host.include_path, *facts.environment.get("LIBRARY_PATH", "/").split(":"), *call.inputs]
-    return os.getcwd() if has_users_flags or not all(map(os.path.isabs, searched)) else ""
 
 
 def _will_recur(result: Result) -> bool:

@@ -42,6 +42,14 @@ def is_trackable(call: CompilerCall) -> bool:
     return all(map(_is_trackable_option, (*own, *host.own_options()))) and (host is call or not host.inputs)
 
 
+def reads_working_folder(call: CompilerCall, facts: Facts) -> bool:
+    """Whether a trackable call names or searches a relative path."""
+    with_paths = (*_INCLUDE_FOLDERS, "-include", "-imacros", "-L")
+    named = [*call.values(*with_paths), *call.passed_to_host.values(*with_paths), *call.inputs, *call.response_files]
+    searched = [*facts.host.include_path, *_search_variable("LIBRARY_PATH", facts)]
+    return not all(map(os.path.isabs, (*named, *searched)))
+
+
 def inputs_of(call: CompilerCall, headers: Sequence[str], linked: Sequence[str], facts: Facts) -> set[str] | None:
     """What the build read, and the folders in which a new file would be found first. None if that is not certain."""
     files = [*headers, *linked, *call.inputs, *call.response_files]

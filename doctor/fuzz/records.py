@@ -27,7 +27,7 @@ class Member(NamedTuple):
     kind: Literal["bit-field", "integer", "text"]
     # Bits; or bytes, for text.
     width: int
-    # An operand's name, a constant, or None if it keeps the ones that the struct starts as. Text gets a constant string.
+    # An operand's name, a constant, or None if it keeps its initial bits. Text gets a constant string.
     stored: Literal["x", "y"] | int | None
 
 
