@@ -2,6 +2,7 @@
 
 python benchmarks/speed.py check --peer PATH/TO/cuda-doctor
 python benchmarks/speed.py explain
+python benchmarks/speed.py fuzz
 python benchmarks/speed.py inspect --python PATH/TO/ENVIRONMENT --peer PATH/TO/cuobjdump
 python benchmarks/speed.py operators
 python benchmarks/speed.py watch
@@ -9,6 +10,7 @@ python benchmarks/speed.py project
 """
 
 import argparse
+import json
 import os
 import random
 import shutil
@@ -77,7 +79,7 @@ def check(scratch: Path, peer: str | None, pairs: int) -> list[bool]:
             lambda: seconds([*two_cores, *GPUDOCTOR, "check"], empty()),
             lambda: seconds([*two_cores, "cmake", "-S", str(scratch), "-B", str(empty())], scratch),
             pairs,
-            1.75,
+            1.5,
         ),
         report("check, peak memory", seconds_and_megabytes(["check"], empty(), 0)[1], " MB", 80),
     ]
@@ -150,10 +152,17 @@ def operators(scratch: Path, pairs: int) -> list[bool]:
     caches = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(pairs)]
     cold, warm = map(statistics.median, zip(*[(seconds(test, c), seconds(test, c)) for c in caches], strict=True))
     return [
-        report("quick suite, empty cache", cold, " s", 8),
-        report("quick suite, warm", warm, " s", 3, f"{warm / cold:.2f} of the cold run"),
+        report("quick suite, empty cache", cold, " s", 6),
+        report("quick suite, warm", warm, " s", 2.5, f"{warm / cold:.2f} of the cold run"),
         report("full suite, empty cache", seconds([*test, "--suite=full"], scratch / "full"), " s", 90),
     ]
+
+
+def fuzz(scratch: Path) -> list[bool]:
+    command = [*GPUDOCTOR, "fuzz", "--seconds=30", "--require-gpu", "--format=json", f"--out={scratch}"]
+    result = json.loads(subprocess.run(command, capture_output=True, text=True).stdout)
+    rate = result["programs"] / result["seconds"]
+    return [report("fuzz, 1,500 programs", 1500 / rate, " s", 1, f"{rate:.0f} a second")]
 
 
 def watch(scratch: Path, pairs: int) -> list[bool]:
@@ -224,25 +233,26 @@ def project(scratch: Path, pairs: int) -> list[bool]:
     return [paired("check PATH, 800 sources / 200", checking(800), checking(200), pairs, 4.4)]
 
 
+MEASUREMENTS: dict[str, Callable[[Path, argparse.Namespace], list[bool]]] = {
+    "check": lambda scratch, given: check(scratch, given.peer, given.pairs),
+    "explain": lambda scratch, given: explain(scratch),
+    "fuzz": lambda scratch, given: fuzz(scratch),
+    "inspect": lambda scratch, given: inspect(scratch, given.python, given.peer, given.pairs),
+    "operators": lambda scratch, given: operators(scratch, given.pairs),
+    "project": lambda scratch, given: project(scratch, given.pairs),
+    "watch": lambda scratch, given: watch(scratch, given.pairs),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["check", "explain", "inspect", "operators", "watch", "project"])
+    parser.add_argument("what", choices=MEASUREMENTS)
     parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's; or cuobjdump")
     parser.add_argument("--python", type=Path, help="an environment with a torch for CUDA")
     parser.add_argument("--pairs", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        if arguments.what == "check":
-            results = check(scratch, arguments.peer, arguments.pairs)
-        elif arguments.what == "inspect":
-            results = inspect(scratch, arguments.python, arguments.peer, arguments.pairs)
-        elif arguments.what == "watch":
-            results = watch(scratch, arguments.pairs)
-        elif arguments.what == "project":
-            results = project(scratch, arguments.pairs)
-        else:
-            results = explain(scratch) if arguments.what == "explain" else operators(scratch, arguments.pairs)
+        results = MEASUREMENTS[arguments.what](Path(folder), arguments)
     sys.exit(not all(results))
 
 
