@@ -21,6 +21,7 @@ from support import (
     GPUDOCTOR,
     PROGRAMS,
     REPOSITORY,
+    as_json,
     environment,
     first_on_path,
     gpudoctor,
