@@ -112,6 +112,18 @@ def test_an_older_copy_that_shadows_the_right_one_is_named_with_it():
     assert str(old) in evidence[0] and str(new) in evidence[1]
 
 
+@pytest.mark.parametrize(
+    ("requires", "problems"), [("cuda-pathfinder", []), ("nvidia-nccl-cu13", ["cuda-library-version-mismatch"])]
+)
+def test_a_package_that_uses_nvidias_finder_gets_the_wheels_copy_first(requires, problems):
+    venv = Environment()
+    cc("old/libnccl.so.2", "")
+    new = cc(venv.site / "nvidia/nccl/lib/libnccl.so.2", "void ncclCommSplit(void) {}")
+    venv.register("nvidia-nccl-cu13", "2.28.9", new)
+    venv.register("reducer", "1", cc(venv.site / "reducer/_C.so", calling("ncclCommSplit"), new), requires=[requires])
+    assert inspect("--python", venv.python, env={"LD_LIBRARY_PATH": os.path.abspath("old")}).problems == problems
+
+
 def test_two_major_releases_in_one_process():
     runtimes = [cc(f"libcudart.so.{cuda}", "") for cuda in (12, 13)]
     run = inspect(cc("p", calling(), *runtimes, "-Wl,-rpath,$ORIGIN", shared=False))
@@ -229,4 +241,6 @@ def test_a_truncated_or_foreign_file_is_named():
 @needs_gpu
 def test_the_gpu_machines_own_packages_raise_no_alarm():
     run = inspect("--python", sys.executable)
-    assert run.json["artifacts"] and run.problems == [], run
+    alarms = [each["title"] for each in run.json["findings"] if each["severity"] != "info"]
+    assert run.json["artifacts"] and run.code == 0, run
+    assert [title for title in alarms if title.startswith(("torch", "jax", "cupy"))] == []

@@ -86,7 +86,7 @@ class Importer:
         """
         held = self._by_file_name.get(name, ())
         reached = self._required_by(owner) if held else set()
-        if "cuda-pathfinder" not in required_names(owner.requirements) or owner.name == "torch":
+        if not _uses_finder(owner):
             return [path for distribution, path in held if distribution.name in reached]
         # NVIDIA's finder looks in every wheel, and then in the toolkits that variables name.
         in_toolkits = [f"{root}/{folder}/{name}" for root in self._toolkits for folder in ("lib64", "lib")]
@@ -105,6 +105,12 @@ class Importer:
         """A copy of a library in any package, or nothing."""
         return next((path for _, path in self._by_file_name.get(name, ())), "")
 
+    def _preferred(self, name: str, owner: Distribution) -> list[str]:
+        """NVIDIA's finder takes a wheel's copy of a CUDA library before any that the loader would find."""
+        if _uses_finder(owner) and catalogue.with_file_name(name):
+            return [path for _, path in self._by_file_name.get(name, ())]
+        return []
+
     def _required_by(self, owner: Distribution) -> set[str]:
         reached, waiting = {owner.name}, ["torch", *required_names(owner.requirements)]
         while waiting:
@@ -114,7 +120,8 @@ class Importer:
         return reached
 
     def _load(self, root: Binary, owner: Distribution, process: Process, *, with_symbols: bool) -> Load:
-        load = self.loader.load(root, process, lambda name: self.copies(name, owner))
+        preloads, preferred = (functools.partial(each, owner=owner) for each in (self.copies, self._preferred))
+        load = self.loader.load(root, process, preloads, preferred)
         return replace(
             load,
             missing=tuple(each._replace(elsewhere=self.anywhere(each.name)) for each in load.missing),
@@ -145,3 +152,7 @@ class Importer:
             except DamagedError:
                 # It is reported with its package's other files.
                 continue
+
+
+def _uses_finder(package: Distribution) -> bool:
+    return "cuda-pathfinder" in required_names(package.requirements) and package.name != "torch"

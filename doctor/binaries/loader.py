@@ -11,6 +11,13 @@ from gpudoctor.model.binaries import Binary, Load, Missing, Unmet
 
 _DEFAULT_FOLDERS = ("/lib/{cpu}-linux-gnu", "/usr/lib/{cpu}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
+# The paths of a library's copies, by its name.
+Copies = Callable[[str], Sequence[str]]
+
+
+def _no_copies(name: str) -> Sequence[str]:
+    return ()
+
 
 @dataclass(slots=True)
 class Process:
@@ -76,8 +83,13 @@ class Loader:
         places = self._places(name, asker, _folders(asker, asker.rpath) + process.rpath)
         return process.by_name.get(name) or next(self._usable(places, asker.cpu), None)
 
-    def load(self, root: Binary, process: Process, preloads: Callable[[str], Sequence[str]] = lambda _: ()) -> Load:
-        """Add a file and all that it needs. `preloads` gives the copies of a library that its package would open."""
+    def load(
+        self, root: Binary, process: Process, preloads: Copies = _no_copies, preferred: Copies = _no_copies
+    ) -> Load:
+        """Add a file and all that it needs.
+
+        Its package opens a library's `preferred` copies before the loader searches, and its `preloads` after.
+        """
         before, missing = process.binaries, list[Missing]()
         is_after_failure = bool(process.lacking)
         if root in before:
@@ -95,7 +107,7 @@ class Loader:
             for name in (*(self._preloaded if asker.kind == "executable" else ()), *asker.needed):
                 if name in process.by_name:
                     continue
-                places = [*self._places(name, asker, rpath), *preloads(name)]
+                places = [*preferred(name), *self._places(name, asker, rpath), *preloads(name)]
                 if found := next(self._usable(places, root.cpu), None):
                     process.by_name[name] = found
                     process.by_name.setdefault(found.soname or name, found)
@@ -126,9 +138,7 @@ class Loader:
                 pair = next(((a.path, b.path) for a, b in shadows if self.symbols(b).defines(name)), ("", ""))
                 yield Unmet("symbol", name.decode(errors="replace"), binary.path, *pair)
 
-    def _unmet_versions(
-        self, binary: Binary, process: Process, preloads: Callable[[str], Sequence[str]]
-    ) -> Iterator[Unmet]:
+    def _unmet_versions(self, binary: Binary, process: Process, preloads: Copies) -> Iterator[Unmet]:
         for name, version in binary.needed_versions:
             provider = process.by_name.get(name)
             # The loader only warns of a library that has no versions at all.
