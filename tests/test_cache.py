@@ -21,7 +21,7 @@ from gpudoctor.system import cache
 from gpudoctor.system.cache import Cache
 from gpudoctor.system.workspace import open_workspace
 from gpudoctor.toolchain.call import CompilerCall
-from support import GPUDOCTOR, as_json, environment, script
+from support import GPUDOCTOR, as_json, environment, script, slow_but
 
 
 class Project:
@@ -101,7 +101,7 @@ def test_a_damaged_or_unusable_cache_costs_only_time(project):
     assert project.check(XDG_CACHE_HOME="/dev/null/cache") == (True, True)
 
 
-@pytest.mark.parametrize("mount", ["-o size=4k", "-o ro", "-o noexec"])
+@pytest.mark.parametrize("mount", slow_but(["-o size=4k", "-o ro", "-o noexec"], "-o noexec"))
 def test_a_full_read_only_or_noexec_cache_and_tmpdir_cost_only_time(mount, tmp_path):
     (tmp_path / "m").mkdir()
     command = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs {mount} none m && exec "$@"', "-"]

@@ -52,6 +52,7 @@ def test_cmake_c_beats_cudahostcxx(tmp_path):
     assert shell("cmake -C plan.cmake -B build", CUDAHOSTCXX=script(tmp_path / "broken", "exit 1")).returncode == 0
 
 
+@pytest.mark.slow
 def test_release_lowers_no_level_and_keeps_asserts():
     check = "#if !defined __OPTIMIZE__\n#error lowered\n#endif\n"
     Path("setup.py").write_text(SETUP)

@@ -61,7 +61,7 @@ def explain(content):
     return explanation(content).findings
 
 
-@pytest.mark.parametrize("disguise", slow_but(DISGUISES, *DISGUISES.keys() - {"one-long-line"}))
+@pytest.mark.parametrize("disguise", slow_but(DISGUISES, *DISGUISES.keys() - {"one-long-line", "across-two-pieces"}))
 def test_the_root_cause_survives_how_the_log_was_saved(disguise):
     # A name in capitals is another name.
     logs = {rule: text for rule, text in LOGS.items() if disguise != "upper" or found_by_phrase(text)}

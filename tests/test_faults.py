@@ -154,6 +154,7 @@ def test_a_closed_pipe_keeps_the_exit_code(arguments, code):
     assert (result.returncode, result.stderr) == (code, b"")
 
 
+@pytest.mark.slow
 def test_no_home_and_a_user_with_no_account():
     program = (
         "import os, pwd, sys; from gpudoctor.cli import main\n"
@@ -167,6 +168,7 @@ def test_no_home_and_a_user_with_no_account():
     assert (result.returncode, result.stderr, os.listdir()) == (0, b"", [])
 
 
+@pytest.mark.slow
 def test_a_user_without_roots_rights(tmp_path):
     command = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
     (tmp_path / "home").mkdir(mode=0o500)
@@ -243,7 +245,7 @@ def assert_right_or_clear(result):
     assert result.returncode == 0 or "aise the limit" in result.stderr, result.stderr
 
 
-@pytest.mark.parametrize("mebibytes", [40, 70, 120, 200, 350, 600])
+@pytest.mark.parametrize("mebibytes", slow_but([40, 70, 120, 200, 350, 600], 40, 120))
 @pytest.mark.parametrize("arguments", [["check"], ["test", "--cpu-only", "-k", "sgd"]], ids=["check", "test"])
 def test_a_low_memory_limit_gives_the_right_answer_or_names_the_limit(arguments, mebibytes, scratch):
     command = ["prlimit", f"--as={mebibytes * 2**20}", *GPUDOCTOR, *arguments, "--no-cache"]

@@ -169,6 +169,7 @@ def test_a_header_that_a_script_may_make_is_only_a_warning():
     assert (run.code, run.finding("dependency-missing")["severity"]) == (0, "warning")
 
 
+@pytest.mark.slow
 def test_the_projects_architectures_are_judged_against_the_assumed_gpu():
     recipe = "nvcc -gencode arch=compute_80,code=sm_80 k.cu"
     runs = [check_makefile(recipe, {"k.cu": KERNEL}, "--assume", f"gpu={gpu}") for gpu in ("8.6", "9.0")]

@@ -57,7 +57,7 @@ def is_level(word):
 
 
 @needs_gcc_12_2
-@pytest.mark.parametrize("system", slow_but(BUILDS, "make", "cmake-ninja"))
+@pytest.mark.parametrize("system", slow_but(BUILDS, "make"))
 def test_calls_differ_only_as_the_table_allows(system, tmp_path):
     files, text = BUILDS[system]
     seen = {}
@@ -149,11 +149,13 @@ def test_a_program_built_with_asan_starts(variable):
     assert "OK" in run(f"g++ -O0 -fsanitize=address app.cpp -o app && {variable} ./app").out
 
 
+@pytest.mark.slow
 def test_the_example_project_builds_and_runs():
     text = f"cmake -S {shlex.quote(str(REPOSITORY / 'examples/project'))} -B b && cmake --build b && b/example"
     assert "host: right" in run(text).out
 
 
+@pytest.mark.slow
 def test_an_awkward_folder_and_quoted_flags_reach_a_real_build_and_stay_in_its_folder(tmp_path):
     compiler = script(tmp_path / "Kim's tools" / "g++", f'exec {shutil.which("g++")} "$@"')
     Path("greet.cu").write_text("#include <cstdio>\nint main() { puts(GREETING); }")
@@ -234,7 +236,7 @@ def test_a_check_inside_a_watched_build_is_not_edited():
 
 @needs_gcc_12_2
 @pytest.mark.parametrize("options", [[], ["--fix"]])
-@pytest.mark.parametrize("source", ["app.cpp", "app.cu"])
+@pytest.mark.parametrize("source", slow_but(["app.cpp", "app.cu"], "app.cpp"))
 def test_a_cmake_folder_keeps_the_plan_when_it_is_built_without_run(source, options):
     own = ['set(CMAKE_CXX_FLAGS "-Wall")', "set(CMAKE_BUILD_TYPE Release)", "target_compile_options(app PRIVATE -O2)"]
     miscompiled_project(*own, source=source)
@@ -277,7 +279,7 @@ def test_a_meson_folder_keeps_the_cure_when_it_is_built_without_run():
 
 
 @needs_gcc_12_2
-@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+@pytest.mark.parametrize("generator", slow_but(["Unix Makefiles", "Ninja"], "Ninja"))
 def test_a_folder_is_refused_only_for_old_objects_that_contradict_the_plan(generator):
     miscompiled_project()
     assert shell("cmake -B build", CMAKE_BUILD_TYPE="Release", CMAKE_GENERATOR=generator).returncode == 0
@@ -341,6 +343,7 @@ def test_the_record_has_every_call_with_what_changed(tmp_path):
     assert "saw 1 compile, 1 link, 1 probe; changed 1: added -O0" in result.err
 
 
+@pytest.mark.slow
 def test_a_missed_gpu_is_warned_of_at_the_first_call_and_judged_at_the_end():
     misses = "nvcc -gencode arch=compute_90,code=sm_90 -c k.cu"
     some = recorded(f"{misses}; echo between >&2; {misses}; nvcc -arch=sm_80 -c k.cu", "--assume=gpu=8.6")
@@ -376,6 +379,7 @@ def test_code_that_links_only_when_optimised_is_pointed_to_fix():
 
 
 @needs_gcc_12_2
+@pytest.mark.slow
 def test_where_calls_cannot_be_watched_the_variables_apply_and_it_says_so(tmp_path):
     for name in ("gcc", "cc", "g++"):
         body = f'case "$*" in *interposer.c*) echo "error: no C here"; exit 1;; esac\nexec {shutil.which(name)} "$@"'

@@ -212,7 +212,7 @@ HOST_SELECTORS_DISAGREE = Rule(
     ),
     sources=("https://docs.nvidia.com/cuda/cuda-compiler-driver-nvcc/",),
     fires_on=(machine(host=selecting("CXX", "gcc 9.5.0")), machine(host=selecting("CC", ""))),
-    silent_on=(machine(host=selecting("CXX", "gcc 14.2.0")),),
+    silent_on=(machine(host=selecting("CXX", "gcc 14.3.0")),),
 )
 
 
