@@ -91,9 +91,12 @@ def samples(tmp_path_factory):
 @given(how=damage)
 def test_a_damaged_file_is_read_or_refused_by_name(samples, name, how):
     Path(name).write_bytes(damaged(samples[name], how))
-    readers = [lambda path: wheels.unpack(path, Path("out"))] if name == "k.whl" else [read_binary, read_symbols]
-    for read in readers:
-        try:
-            read(name)
-        except UsageError as error:
-            assert name in str(error)
+    try:
+        if name == "k.whl":
+            wheels.unpack(name, Path("out"))
+        else:
+            binary = read_binary(name)
+            binary.read_gpu_code()
+            read_symbols(binary)
+    except UsageError as error:
+        assert name in str(error)

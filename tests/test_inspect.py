@@ -11,6 +11,7 @@ from binaries import Environment, as_cuobjdump_counts, calling, cc, gencode, ker
 
 import toolchains
 from gpudoctor.binaries import wheels
+from gpudoctor.binaries.elf import read_binary, read_symbols
 from gpudoctor.model.errors import UsageError
 from support import as_json, environment, gpudoctor, needs, needs_gpu
 
@@ -82,6 +83,18 @@ def test_the_verdict_is_what_the_gpu_does(target):
     Path("p.cu").write_text("__global__ void k() {}\nint main() { k<<<1, 1>>>(); return cudaGetLastError() != 0; }")
     subprocess.run(["nvcc", "p.cu", "-o", "p", *gencode(target)], check=True)
     assert inspect("p").problems == ([] if starts("./p") else ["no-kernel-image"])
+
+
+@pytest.mark.parametrize("style", ["gnu", "sysv", "both"])
+@pytest.mark.parametrize("defined", [[], ["f", "long_f", "x" * 600]], ids=["none", "some"])
+def test_symbols_agree_with_nm(style, defined):
+    source = "void g(void); void h(void) __attribute__((weak)); __attribute__((used)) static void s(void) { g(); h(); }"
+    source += "".join(f"void {name}(void) {{}}" for name in defined)
+    symbols = read_symbols(read_binary(str(cc("libs.so", source, f"-Wl,--hash-style={style}"))))
+    listed = subprocess.check_output(["nm", "-D", "libs.so"], text=True).splitlines()
+    kinds = {line.split()[-1].partition("@")[0].encode(): line.split()[-2] for line in listed}
+    assert {name for name in kinds if symbols.defines(name)} == {name for name in kinds if kinds[name] not in "Uw"}
+    assert set(symbols.undefined) == {name for name in kinds if kinds[name] == "U"} == {b"g"}
 
 
 def test_a_library_is_found_where_the_loader_finds_it():

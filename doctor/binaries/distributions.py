@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import csv
+import functools
 import glob
 import os
 import re
@@ -45,9 +46,10 @@ def read_distributions(folders: Sequence[str]) -> dict[str, Distribution]:
     return found
 
 
-def required_names(requirements: Sequence[str]) -> list[str]:
+@functools.cache
+def required_names(requirements: tuple[str, ...]) -> tuple[str, ...]:
     """The normalised names in requirements, whatever their extras and markers."""
-    return [canonicalize_name(match[0]) for text in requirements if (match := re.match(r"[\w.-]+", text))]
+    return tuple(canonicalize_name(match[0]) for text in requirements if (match := re.match(r"[\w.-]+", text)))
 
 
 def _in_folder(site: str) -> dict[str, Distribution]:

@@ -1,6 +1,5 @@
 """ELF files and static libraries."""
 
-import array
 import contextlib
 import functools
 import io
@@ -16,14 +15,14 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 
 from gpudoctor.binaries.fatbin import combined, read_gpu_code
-from gpudoctor.model.binaries import Binary, BinaryKind
+from gpudoctor.binaries.symbols import Symbols, read_table
+from gpudoctor.model.binaries import Binary, BinaryKind, GpuCode, Span, SymbolTable
 from gpudoctor.model.errors import UsageError
 
 ELF_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 GPU = "gpu"
 _CPUS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_PPC64": "ppc64le", "EM_386": "i686", "EM_CUDA": GPU}
 _WEAK_VERSION = 2
-_GLOBAL, _UNDEFINED = 1, 0
 _MEMBER_HEADER = struct.Struct("16s32x10s2s")
 # pyelftools meets a malformed file with any of these.
 _MALFORMED = (
@@ -37,31 +36,16 @@ class DamagedError(UsageError):
 
 
 class _ElfFile(ELFFile):
-    """Leaves the hash tables unparsed. They are not needed, and would take most of the time on a large library."""
+    """Parses each section once, and no hash table. Those would take most of the time on a large library."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(stream)
+        self.get_section = functools.cache(super().get_section)  # type: ignore[method-assign, assignment]
 
     def _make_gnu_hash_section(self, section_header: Any, name: str) -> Any:
         return Section(section_header, name, self)
 
     _make_elf_hash_section = _make_gnu_hash_section
-
-
-class Symbols:
-    """A file's dynamic symbols."""
-
-    def __init__(self, names: bytes = b"", defined_at: Sequence[int] = (), undefined: Sequence[bytes] = ()) -> None:
-        self._names, self._defined_at = names, defined_at
-        # Those that it cannot do without.
-        self.undefined = tuple(undefined)
-
-    @functools.cached_property
-    def defined(self) -> frozenset[int]:
-        """Hashes, since a framework defines some hundred thousand long names."""
-        names, self._names = self._names + b"\0", b""
-        return frozenset([hash(names[at : names.find(b"\0", at)]) for at in self._defined_at])
-
-    def defines(self, name: bytes) -> bool:
-        """Whether it has this symbol."""
-        return hash(name) in self.defined
 
 
 def is_binary(start: bytes) -> bool:
@@ -74,25 +58,19 @@ def read_binary(path: str) -> Binary:
     with _opened(path) as file:
         magic = file.read(len(ARCHIVE_MAGIC))
         if magic not in (ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC):
-            return _read_elf(path, file)
+            binary, spans = _read_elf(path, file)
+            return replace(binary, read_gpu_code=functools.cache(lambda: _gpu_code_of_file(path, spans)))
         members = list(_members(path, file, is_thin=magic == THIN_ARCHIVE_MAGIC))
-    return Binary(path, "archive", members[0].cpu if members else "", combined(each.gpu_code for each in members))
+    code = combined(code for _, code in members)
+    return Binary(path, "archive", members[0][0] if members else "", lambda: code)
 
 
-def read_symbols(path: str) -> Symbols:
-    """The dynamic symbols of an ELF file, or none if it has no table of them."""
-    with _opened(path) as file:
-        elf = _ElfFile(file)
-        table = next(elf.iter_sections("SHT_DYNSYM"), None)
-        if table is None:
-            return Symbols()
-        names = _contents(file, elf.get_section(table["sh_link"]))
-        # pyelftools takes seconds over a table that this unpacks in milliseconds.
-        layout = ("<" if elf.little_endian else ">") + ("IBxH16x" if elf.elfclass == 64 else "I8xBxH")
-        entries = list(struct.iter_unpack(layout, _contents(file, table)))
-        needed_at = (at for at, info, section in entries if section == _UNDEFINED and info >> 4 == _GLOBAL)
-        undefined = [names[at : names.index(b"\0", at)] for at in needed_at]
-    return Symbols(names, array.array("I", [at for at, _, section in entries if section != _UNDEFINED]), undefined)
+def read_symbols(binary: Binary) -> Symbols:
+    """Its dynamic symbols, or none if it has no table of them."""
+    if (table := binary.symbol_table) is None:
+        return Symbols()
+    with _opened(binary.path) as file:
+        return read_table(table, lambda span: _contents(file, *span))
 
 
 @contextlib.contextmanager
@@ -115,13 +93,28 @@ def _within(file: BinaryIO, start: int, size: int) -> None:
         raise EOFError(f"it has {length} bytes, and its headers describe {start + size}")
 
 
-def _contents(file: BinaryIO, section: Any) -> bytes:
-    _within(file, section["sh_offset"], section["sh_size"])
-    file.seek(section["sh_offset"])
-    return file.read(section["sh_size"])
+def _contents(file: BinaryIO, start: int, size: int) -> bytes:
+    _within(file, start, size)
+    file.seek(start)
+    return file.read(size)
 
 
-def _read_elf(path: str, file: BinaryIO) -> Binary:
+def _gpu_code(file: BinaryIO, spans: Sequence[Span]) -> GpuCode:
+    return combined(read_gpu_code(file, start, size) for start, size in spans)
+
+
+def _gpu_code_of_file(path: str, spans: Sequence[Span]) -> GpuCode:
+    with _opened(path) as file:
+        return _gpu_code(file, spans)
+
+
+def _read_member(path: str, file: BinaryIO) -> tuple[str, GpuCode]:
+    binary, spans = _read_elf(path, file)
+    return binary.cpu, _gpu_code(file, spans)
+
+
+def _read_elf(path: str, file: BinaryIO) -> tuple[Binary, list[Span]]:
+    """The binary, and where its GPU code lies."""
     elf = _ElfFile(file)
     _within(file, elf["e_shoff"], elf["e_shnum"] * elf["e_shentsize"])
     cpu = _CPUS.get(elf["e_machine"], str(elf["e_machine"]).removeprefix("EM_").lower())
@@ -129,14 +122,27 @@ def _read_elf(path: str, file: BinaryIO) -> Binary:
     binary = Binary(path, "object", cpu)
     if elf["e_type"] in ("ET_EXEC", "ET_DYN") and cpu != GPU:
         binary = _with_versions(_with_dynamic_entries(binary, elf, file), sections)
+        binary = replace(binary, symbol_table=_symbol_table(elf, binary.kind))
     # Once it is linked, relocatable code stays in the file, but is not what runs.
     names = (
         (".nv_fatbin",) if ".nv_fatbin" in sections and binary.kind != "object" else (".nv_fatbin", "__nv_relfatbin")
     )
     code = [sections[name] for name in names if name in sections and sections[name]["sh_type"] != "SHT_NOBITS"]
-    for section in code:
-        _within(file, section["sh_offset"], section["sh_size"])
-    return replace(binary, gpu_code=combined(read_gpu_code(file, s["sh_offset"], s["sh_size"]) for s in code))
+    spans = [(section["sh_offset"], section["sh_size"]) for section in code]
+    for start, size in spans:
+        _within(file, start, size)
+    return binary, spans
+
+
+def _symbol_table(elf: ELFFile, kind: BinaryKind) -> SymbolTable | None:
+    table = next(elf.iter_sections("SHT_DYNSYM"), None)
+    if table is None:
+        return None
+    entries, names = ((each["sh_offset"], each["sh_size"]) for each in (table, elf.get_section(table["sh_link"])))
+    # A program's hash table also has the functions whose address it takes, though it does not define them.
+    hashed = next(elf.iter_sections("SHT_GNU_HASH"), None) if kind == "library" else None
+    hashes = (hashed["sh_offset"], hashed["sh_size"]) if hashed else None
+    return SymbolTable(entries, names, hashes, "<" if elf.little_endian else ">", elf.elfclass // 8)
 
 
 def _with_dynamic_entries(binary: Binary, elf: ELFFile, file: BinaryIO) -> Binary:
@@ -180,8 +186,8 @@ def _version_entries(sections: dict[str, Any], kind: str) -> Iterator[Any]:
             yield from section.iter_versions()
 
 
-def _members(path: str, file: BinaryIO, *, is_thin: bool) -> Iterator[Binary]:
-    """The ELF objects of a static library. A thin one holds only their paths."""
+def _members(path: str, file: BinaryIO, *, is_thin: bool) -> Iterator[tuple[str, GpuCode]]:
+    """The processor and GPU code of each ELF object in a static library. A thin one holds only their paths."""
     at, long_names = file.tell(), b""
     while at < file.seek(0, os.SEEK_END):
         _within(file, at, _MEMBER_HEADER.size)
@@ -196,7 +202,7 @@ def _members(path: str, file: BinaryIO, *, is_thin: bool) -> Iterator[Binary]:
             if not os.path.isfile(member):
                 raise DamagedError(f"{path} is a thin archive, and its member {member} is not there")
             with _opened(member) as member_file:
-                yield _read_elf(member, member_file)
+                yield _read_member(member, member_file)
             continue
         _within(file, at, size)
         file.seek(at)
@@ -204,5 +210,5 @@ def _members(path: str, file: BinaryIO, *, is_thin: bool) -> Iterator[Binary]:
         if name == b"//":
             long_names = data
         elif data.startswith(ELF_MAGIC):
-            yield _read_elf(path, io.BytesIO(data))
+            yield _read_member(path, io.BytesIO(data))
         at += size + size % 2

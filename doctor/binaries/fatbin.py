@@ -3,6 +3,7 @@
 NVIDIA does not document this layout. docs/inspect.md describes it, and the tests compare it with cuobjdump.
 """
 
+import functools
 import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -110,7 +111,7 @@ def _entries(file: BinaryIO, at: int, end: int) -> Iterator[_Entry]:
             continue
         if architecture not in _ARCHITECTURES:
             raise _UnknownLayoutError
-        target = str(architecture) + next((suffix for flag, suffix in _VARIANTS.items() if flags & flag), "")
+        target = _target(architecture, flags)
         if kind == _PTX:
             yield _Entry(True, target, tables.cuda_of_ptx(f"{major}.{minor}"))
             continue
@@ -119,6 +120,11 @@ def _entries(file: BinaryIO, at: int, end: int) -> Iterator[_Entry]:
         cuda = with_new_format if (major, minor) >= (1, 8) else _cuda_of_cubin(file, payload)
         is_empty = (unpacked or size) < _EMPTY_CUBIN_BYTES and (unpacked > 0 or not _has_function(file, payload, size))
         yield _Entry(False, target, cuda, is_empty)
+
+
+@functools.lru_cache(256)
+def _target(architecture: int, flags: int) -> str:
+    return str(architecture) + next((suffix for flag, suffix in _VARIANTS.items() if flags & flag), "")
 
 
 def _has_function(file: BinaryIO, at: int, size: int) -> bool:

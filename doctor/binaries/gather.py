@@ -11,7 +11,7 @@ from gpudoctor.binaries import wheels
 from gpudoctor.binaries.distributions import Distribution, is_site, read_distributions
 from gpudoctor.binaries.imports import Importer
 from gpudoctor.binaries.loader import Loader
-from gpudoctor.binaries.subjects import file_subject, folder_subjects, package_subject
+from gpudoctor.binaries.subjects import file_subject, folder_subjects, package_subject, stated_subject
 from gpudoctor.checks import frameworks
 from gpudoctor.model.binaries import Subject, Surroundings
 from gpudoctor.model.errors import UsageError
@@ -90,10 +90,10 @@ class Gatherer:
         return Importer(self.loader, interpreter or self.interpreter, distributions, self.environ)
 
     def _around_loose(self, importer: Importer, subjects: Sequence[Subject]) -> Surroundings:
-        """torch takes a second to read, so it is read only for its extensions."""
+        """torch matters only to its extensions."""
         torch = importer.distributions.get("torch")
         is_needed = any(frameworks.needs_torch(binary.needed) for subject in subjects for binary in subject.binaries)
-        return self._around(importer, package_subject(torch, importer, self.cpu) if torch and is_needed else None)
+        return self._around(importer, stated_subject(torch, importer) if torch and is_needed else None)
 
     @staticmethod
     def _around(importer: Importer, torch: Subject | None) -> Surroundings:

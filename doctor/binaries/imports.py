@@ -67,7 +67,8 @@ class Importer:
     @property
     def torch_has_cxx11_abi(self) -> bool | None:
         """Whether torch has C++11's strings; None without a torch."""
-        c10 = self.after_torch.by_name.get("libc10.so")
+        torch = self.distributions.get("torch")
+        c10 = next(self._readable(self.copies("libc10.so", torch)), None) if torch else None
         return self.loader.symbols(c10).defines(_CXX11_SYMBOL) if c10 else None
 
     def load(self, root: Binary, owner: Distribution, *, with_symbols: bool) -> Load:

@@ -5,8 +5,10 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
-from gpudoctor.binaries.elf import DamagedError, Symbols, read_binary, read_symbols
+from gpudoctor.binaries.elf import DamagedError, read_binary, read_symbols
+from gpudoctor.binaries.symbols import Symbols
 from gpudoctor.model.binaries import Binary, Load, Missing, Unmet
 
 _DEFAULT_FOLDERS = ("/lib/{cpu}-linux-gnu", "/usr/lib/{cpu}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
@@ -72,7 +74,7 @@ class Loader:
         """Its dynamic symbols; none if they cannot be read."""
         if binary.path not in self._symbols:
             try:
-                self._symbols[binary.path] = read_symbols(binary.path)
+                self._symbols[binary.path] = read_symbols(binary)
             except DamagedError as error:
                 self.damaged[binary.path] = str(error)
                 self._symbols[binary.path] = Symbols()
@@ -125,16 +127,16 @@ class Loader:
         for binary in load.loaded:
             if binary.path in self._satisfied:
                 continue
-            wanted = {hash(name): name for name in self.symbols(binary).undefined}
+            wanted = self.symbols(binary).undefined
             # Its own libraries first, so that the tables of the others are seldom read.
             for other in (*filter(None, map(process.by_name.get, binary.needed)), *process.binaries):
-                for found in self.symbols(other).defined.intersection(wanted) if wanted else ():
-                    del wanted[found]
+                if wanted:
+                    wanted = tuple(filterfalse(self.symbols(other).defines, wanted))
             if not wanted:
                 self._satisfied.add(binary.path)
                 continue
             shadows = [(other, copy) for other in process.binaries for copy in self._shadowed_by(other, process)]
-            for name in wanted.values():
+            for name in dict.fromkeys(wanted):
                 pair = next(((a.path, b.path) for a, b in shadows if self.symbols(b).defines(name)), ("", ""))
                 yield Unmet("symbol", name.decode(errors="replace"), binary.path, *pair)
 

@@ -21,6 +21,13 @@ _NOT_THE_PROJECTS = re.compile(r".*/(CMakeFiles/([0-9][\w.-]*|CMakeScratch)|meso
 _OTHER_SYSTEMS = {b"MZ": "a Windows", b"\xcf\xfa\xed\xfe": "a macOS", b"\xca\xfe\xba\xbe": "a macOS"}
 
 
+def stated_subject(package: Distribution, importer: Importer) -> Subject:
+    """A package as it describes itself, with no binary read."""
+    build = stated_build(package, importer.distributions)
+    subject = Subject("package", package.name, package.version, package.site, package.requirements)
+    return replace(subject, cuda=build.cuda, is_cpu_only=build.is_cpu_only)
+
+
 def package_subject(package: Distribution, importer: Importer, cpu: str) -> Subject:
     """An installed package, or an unpacked wheel."""
     binaries, damaged = _read_all(package.libraries, importer.loader)
@@ -30,8 +37,7 @@ def package_subject(package: Distribution, importer: Importer, cpu: str) -> Subj
     done = {binary for load in loads for binary in load.loaded}
     roots = [binary for binary in _roots(native) if binary not in done]
     loads += (importer.load(root, package, with_symbols=_concerns_gpu(root)) for root in roots)
-    build = stated_build(package, importer.distributions)
-    subject = Subject("package", package.name, package.version, package.site, package.requirements)
+    subject = stated_subject(package, importer)
     return replace(
         subject,
         binaries=tuple(native),
@@ -39,9 +45,7 @@ def package_subject(package: Distribution, importer: Importer, cpu: str) -> Subj
         damaged=tuple(damaged),
         # Some packages carry helpers for several processors.
         foreign=() if native else tuple(_foreign(binaries, cpu)),
-        cuda=build.cuda,
-        is_cpu_only=build.is_cpu_only,
-        unopened=tuple(_unopened(package, major(build.cuda), native, importer)),
+        unopened=tuple(_unopened(package, major(subject.cuda), native, importer)),
     )
 
 

@@ -1,10 +1,12 @@
 """What `inspect` reads from binaries, and what the loader would make of them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+# A start in a file, and a size.
+Span = tuple[int, int]
 BinaryKind = Literal["executable", "library", "object", "archive"]
 
 
@@ -30,6 +32,17 @@ class GpuCode:
     is_partial: bool = False
 
 
+class SymbolTable(NamedTuple):
+    """Where a file's dynamic symbols, their names and their hashes lie."""
+
+    entries: Span
+    names: Span
+    hashes: Span | None
+    # As `struct` writes it.
+    byte_order: str
+    word_size: int
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Binary:
     """An ELF file, or a static library of them."""
@@ -38,7 +51,8 @@ class Binary:
     kind: BinaryKind
     # As `uname -m` has it.
     cpu: str
-    gpu_code: GpuCode = field(default_factory=GpuCode)
+    # Not read until it is wanted, since most of it lies in libraries that only have to be found.
+    read_gpu_code: Callable[[], GpuCode] = GpuCode
     soname: str = ""
     interpreter: str = ""
     needed: tuple[str, ...] = ()
@@ -47,6 +61,12 @@ class Binary:
     # Pairs such as ("libc.so.6", "GLIBC_2.34"), and the versions that it defines itself.
     needed_versions: tuple[tuple[str, str], ...] = ()
     versions: frozenset[str] = frozenset()
+    symbol_table: SymbolTable | None = None
+
+    @property
+    def gpu_code(self) -> GpuCode:
+        """What it has for GPUs."""
+        return self.read_gpu_code()
 
     @property
     def name(self) -> str:
