@@ -11,7 +11,7 @@ extras = $(if $(strip $(1)),[$(subst $() ,$(comma),$(strip $(1)))])
 SOURCES := pyproject.toml $(shell find doctor checks -type f -not -name '*.pyc')
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint test-slow test-toolchains test-image docs
+.PHONY: demo test lint test-slow test-toolchains test-cluster test-image docs
 
 demo: $(VENV)/installed
 	$(BIN)/gpudoctor test --build-type auto
@@ -30,6 +30,9 @@ test-slow: $(VENV)/installed-dev
 
 test-toolchains: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto -m toolchains
+
+test-cluster: $(VENV)/installed-dev
+	$(BIN)/pytest -m cluster
 
 test-image: $(VENV)/installed-dev
 	$(BIN)/pytest -m image

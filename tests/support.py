@@ -53,7 +53,7 @@ def gpudoctor(*arguments, env=None, **options):
 
 
 def as_json(command, *arguments, **options):
-    return gpudoctor(command, "--format", "json", *arguments, **options)
+    return gpudoctor(*command.split(), "--format", "json", *arguments, **options)
 
 
 def script(path, body):

@@ -28,7 +28,8 @@ def findings_in(example):
         Path("log").write_text(example.log)
         return [finding.id for finding in explain_log("log", bundled()).findings]
     requires = SourcedValue(example.requires, "--requires") if example.requires else None
-    report = judge(machine_of(example), Options(runs_operators=True, requires=requires), bundled(), example.cases)
+    options = Options(runs_operators=True, requires=requires, expect_gpus=example.expect_gpus)
+    report = judge(machine_of(example), options, bundled(), example.cases)
     return [finding.id for finding in report.findings]
 
 
@@ -38,7 +39,7 @@ def test_a_healthy_machine_has_no_finding():
 
 @pytest.mark.parametrize("rule", bundled().rules.values(), ids=lambda rule: rule.id)
 def test_rule_fires_on_its_examples_and_not_on_its_near_misses(rule):
-    assert (rule.fires_on and rule.silent_on) or rule.signatures
+    assert (rule.fires_on and rule.silent_on) or rule.signatures or rule.subject == "fleet"
     for example in rule.fires_on:
         assert rule.id in findings_in(example) if example.log is None else findings_in(example) == [rule.id], example
     for example in rule.silent_on:

@@ -80,3 +80,7 @@ def sysroot(glibc):
 def debian_root():
     command = ["debootstrap", "--variant=minbase", "bookworm"]
     return _once("bookworm", lambda folder: subprocess.run([*command, folder, debian_mirror()], check=True))
+
+
+def kubernetes():
+    return _conda("kubernetes", "kubernetes-server", "kubernetes-client", "etcd")

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from gpudoctor.checks import FOLDER
 from gpudoctor.harness.arguments import ASSIGN_TO, Argument, Mode
 from gpudoctor.harness.cases import PLACES, CaseIds, DeclaredCase, Operator, Place, declared
 from gpudoctor.harness.cases import RuntimeKernel as RuntimeKernel
 from gpudoctor.model.errors import UsageError
+
+_BUNDLED = (FOLDER / "operators" / "__init__.py").resolve().parent
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -33,6 +36,7 @@ class FunctionCompare(Operator):
 
     `reference(*inputs, **config)` gets floating-point inputs as float64, and returns one array per output.
     `prepare(*inputs, **config)` may replace the dense inputs that were drawn, to make them consistent.
+    `deterministic` says that the kernels give the same bits on every run, so that `fleet` may compare GPUs by them.
     """
 
     def __init__(
@@ -44,6 +48,7 @@ class FunctionCompare(Operator):
         kernel: str | None = None,
         modes: Iterable[Mode] = (ASSIGN_TO,),
         prepare: Callable[..., Any] | None = None,
+        deterministic: bool | None = None,
     ) -> None:
         self.name, self.kernel = name, kernel or name
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", self.kernel):
@@ -55,6 +60,8 @@ class FunctionCompare(Operator):
         if not self.source.is_file():
             raise UsageError(f"operator '{name}': its source {self.source} does not exist")
         self.reference, self.prepare, self.modes = reference, prepare, tuple(modes)
+        # The bundled kernels add no floats atomically. Of other people's, that is not known.
+        self.deterministic = caller.is_relative_to(_BUNDLED) if deterministic is None else deterministic
         self.cases: list[Case] = []
         self._ids = CaseIds()
 

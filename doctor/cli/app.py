@@ -9,18 +9,29 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from gpudoctor.cli.shared import Command, ConfigFile, Format, Project, option, path_and_arguments, with_shared_options
+from gpudoctor.cli.deadline import enforcing, parse_deadline
+from gpudoctor.cli.shared import (
+    Command,
+    ConfigFile,
+    DeadlineSeconds,
+    ExpectedGpus,
+    Format,
+    Project,
+    option,
+    path_and_arguments,
+    with_shared_options,
+)
 from gpudoctor.cli.terminal import emit, notify
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.options import Options
 from gpudoctor.model.release import VERSION
-from gpudoctor.model.results import BuildReport, Report
+from gpudoctor.model.results import BuildReport, Listing, Report
 from gpudoctor.probe.components import component_names
 from gpudoctor.report import registry
 from gpudoctor.rules.assume import parse_assumptions
 from gpudoctor.system.limits import prepare_for_numpy
 from gpudoctor.watch.variables import plan_variables
-from gpudoctor.workflows.check import examine, probe, rejudge
+from gpudoctor.workflows.check import cut_short, examine, probe, rejudge
 from gpudoctor.workflows.config import load_project
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -29,7 +40,12 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 def build_command(arguments: Sequence[str]) -> Callable[..., Any]:
     """Typer prepares every option of every command, which costs more than the probes; so only the named one stays."""
     named = [info for info in app.registered_commands if info.callback and [info.callback.__name__] == arguments[:1]]
-    app.registered_commands = named or app.registered_commands
+    if named:
+        app.registered_commands = named
+    else:
+        from gpudoctor.cli import fleet
+
+        app.add_typer(fleet.app, name="fleet")
     return typer.main.get_command(app)
 
 
@@ -91,29 +107,40 @@ def check(
         option("--assume", "KEY=VALUE", "Judge another gcc, clang, nvcc, glibc, cmake, torch, driver or gpu."),
     ] = None,
     saved: Annotated[Path | None, option("--from", "REPORT.json", "Judge saved facts, and run nothing.")] = None,
+    seconds: DeadlineSeconds = None,
+    expect_gpus: ExpectedGpus = 0,
     output: Format = "text",
 ) -> None:
     """Probe, try and judge the toolchain, and with PATH the project; print the findings and the plan."""
     reporter = registry.load("formats", output)
     options = replace(project.options, assume=parse_assumptions(assume or (), component_names()))
+    options = replace(options, expect_gpus=expect_gpus)
+    project = replace(project, options=options, deadline=parse_deadline(seconds))
     if saved and project.given & {"nvcc", "host_compiler", "python"}:
         raise UsageError("--from runs nothing, so it cannot examine a named tool; use --assume")
     path, arguments = path_and_arguments(named_project or [])
     if path and saved:
         raise UsageError("--from runs nothing, so it cannot examine a project")
-    if path:
-        from gpudoctor.workflows.project import check_project
+    stream = sys.stdout
 
-        _refuse_assumed_tools(options, "a project is configured")
-        with replace(project, options=options).workspace() as workspace:
-            report = check_project(path, arguments, options, project.book, workspace)
-    elif saved:
-        from gpudoctor.workflows.saved import load_report
+    def show(report: Report) -> None:
+        emit(reporter.render(report, project.verbose, stream), stream)
 
-        report = rejudge(load_report(saved).facts, options, project.book)
-    else:
-        report = _check(replace(project, options=options))
-    _finish(reporter.render(report, project.verbose), report.ok)
+    with enforcing(project.deadline, lambda: show(cut_short(project.deadline, options, project.book))):
+        if path:
+            from gpudoctor.workflows.project import check_project
+
+            _refuse_assumed_tools(options, "a project is configured")
+            with project.workspace() as workspace:
+                report = check_project(path, arguments, options, project.book, workspace)
+        elif saved:
+            from gpudoctor.workflows.saved import load_report
+
+            report = rejudge(load_report(saved).facts, options, project.book)
+        else:
+            report = _check(project)
+    show(report)
+    raise typer.Exit(0 if report.ok else 1)
 
 
 @app.command(cls=Command)
@@ -130,6 +157,8 @@ def test(
     build_only: Annotated[bool, option("--build-only", None, "Compile, and run nothing.")] = False,
     sanitize: Annotated[bool, option("--sanitize", None, "Also run under compute-sanitizer, ASan and UBSan.")] = False,
     junit: Annotated[Path | None, option("--junit", "FILE", "Also write JUnit XML.")] = None,
+    seconds: DeadlineSeconds = None,
+    expect_gpus: ExpectedGpus = 0,
     output: Format = "text",
 ) -> None:
     """Check, then build and run the operator tests under the plan."""
@@ -147,27 +176,40 @@ def test(
     # --cpu-only beats a config that asks for a GPU, and contradicts a flag that does.
     require_gpu = project.options.require_gpu and (not cpu_only or "require_gpu" in project.given)
     options = replace(project.options, cpu_only=cpu_only, require_gpu=require_gpu, runs_operators=not build_only)
+    options = replace(options, expect_gpus=expect_gpus)
+    project = replace(project, deadline=parse_deadline(seconds))
 
-    def run_tests(guard: ReferenceGuard) -> int:
+    def select_and_run(guard: ReferenceGuard) -> Report | Listing:
         prepare_for_numpy()
         from gpudoctor.harness.selection import select
         from gpudoctor.workflows.suite import run_suite
 
-        stream = take_standard_output() if paths else sys.stdout
         selection = select(paths or (), keyword, suite, seed, device, project.book)
         if list_only:
-            emit(reporter.render(selection.listing(), project.verbose, stream), stream)
-            return 0
+            return selection.listing()
         numbers = {case.operator: number for number, case in enumerate(selection.cases)}
         selection = replace(selection, around_reference=lambda operator: guard.running(numbers[operator]))
         with project.workspace() as workspace:
-            report = run_suite(
+            return run_suite(
                 selection, options, project.book, workspace, project.flags, build_only=build_only, sanitize=sanitize
             )
-        emit(reporter.render(report, project.verbose, stream), stream)
-        if junit_file:
-            junit_file.write_bytes(junit_xml.render(report, options.fail_on))
-        return 0 if report.ok else 1
+
+    def run_tests(guard: ReferenceGuard) -> int:
+        stream = take_standard_output() if paths else sys.stdout
+
+        def show(result: Report | Listing) -> None:
+            emit(reporter.render(result, project.verbose, stream), stream)
+            if junit_file and isinstance(result, Report):
+                junit_file.write_bytes(junit_xml.render(result, options.fail_on))
+
+        def give_up() -> None:
+            guard.verdict.value = 1
+            show(replace(cut_short(project.deadline, options, project.book), cases=()))
+
+        with enforcing(project.deadline, give_up):
+            result = select_and_run(guard)
+        show(result)
+        return 0 if isinstance(result, Listing) or result.ok else 1
 
     raise typer.Exit(supervised(run_tests) if paths else run_tests(ReferenceGuard()))
 

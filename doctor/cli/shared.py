@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.model.options import SETTING_TYPES, SETTINGS, Options, Setting, SourcedValue
 from gpudoctor.model.records import from_data
 from gpudoctor.model.rule import RuleBook
+from gpudoctor.system.deadline import Deadline
 from gpudoctor.system.workspace import Workspace, open_workspace
 from gpudoctor.toolchain.quoting import split
 from gpudoctor.watch.variables import original_environment
@@ -32,7 +33,9 @@ def option(name: str, metavar: str | None, text: str, panel: str | None = None, 
     )
 
 
-Format = Annotated[str, option("--format", "text|json|markdown", "How to print the result.")]
+Format = Annotated[str, option("--format", "text|json|markdown|line", "How to print the result.")]
+DeadlineSeconds = Annotated[float | None, option("--deadline", "SECONDS", "Fail if the whole run takes longer.")]
+ExpectedGpus = Annotated[int, option("--expect-gpus", "N", "Fail if fewer GPUs are usable.")]
 ConfigFile = Annotated[Path | None, option("--config", "FILE", "Use this file instead of the nearest gpudoctor.toml.")]
 _Ignore = Annotated[list[str] | None, option("--ignore", "ID", "Waive a rule; repeatable.", "Policy")]
 _Verbose = Annotated[
@@ -63,6 +66,7 @@ class Project:
     given: frozenset[str]
     flags: tuple[str, ...]
     verbosity: int
+    deadline: Deadline = field(default_factory=Deadline)
 
     @property
     def verbose(self) -> bool:
@@ -75,7 +79,7 @@ class Project:
         environ, options = original_environment(os.environ), self.options
         with (
             show_commands() if self.verbosity > 1 else progress_line(spinner) as progress,
-            open_workspace(environ, options.timeout, not options.no_cache, progress) as opened,
+            open_workspace(environ, options.timeout, not options.no_cache, progress, self.deadline) as opened,
         ):
             yield opened
 

@@ -30,6 +30,8 @@ class ReferenceGuard:
         # By the operator's place in the selection: how it ended a process.
         self.fatal: dict[int, str] = {}
         self.state = _shared_number(_NOBODY)
+        # The child's own exit code is not enough, since an exit handler of the user's can still change it.
+        self.verdict = _shared_number(-1)
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
@@ -50,8 +52,7 @@ class ReferenceGuard:
 
 def supervised(run: Callable[[ReferenceGuard], int]) -> int:
     """The exit code of `run`, once it has come to its end. In the child this returns or raises as `run` does."""
-    # The child's own exit code is not enough, since an exit handler of the user's can still change it.
-    guard, verdict, parent = ReferenceGuard(), _shared_number(-1), os.getpid()
+    guard, parent = ReferenceGuard(), os.getpid()
     while True:
         guard.state.value = _NOBODY
         child = os.fork()
@@ -60,13 +61,13 @@ def supervised(run: Callable[[ReferenceGuard], int]) -> int:
             if os.getppid() != parent:
                 os._exit(1)
             try:
-                verdict.value = run(guard)
-                return verdict.value
+                guard.verdict.value = run(guard)
+                return guard.verdict.value
             finally:
                 guard.state.value = _FINISHED
         code, was_stopped = _wait(child)
-        if verdict.value >= 0:
-            return verdict.value
+        if guard.verdict.value >= 0:
+            return guard.verdict.value
         if guard.state.value == _FINISHED or was_stopped:
             return code if code >= 0 else 128 - code
         ending = Result("exited", code, "").ending

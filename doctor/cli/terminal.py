@@ -4,12 +4,15 @@ import contextlib
 import logging
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import TextIO
 
 from gpudoctor.model.text import printable
 from gpudoctor.system.process import command_log
 from gpudoctor.system.workspace import Progress
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 def emit(text: str, stream: TextIO | None = None) -> None:
@@ -55,3 +58,21 @@ def progress_line(wanted: bool) -> Iterator[Progress]:
 
     with Console(stderr=True).status("", spinner="line") as status:
         yield lambda message: status.update(Text(printable(message), no_wrap=True, overflow="crop"))
+
+
+@contextlib.contextmanager
+def counting_line() -> Iterator[Progress]:
+    """For work that takes minutes: the spinner on a terminal, and a line now and then in a log."""
+    if sys.stderr.isatty():
+        with progress_line(True) as progress:
+            yield progress
+        return
+    last = time.monotonic()
+
+    def now_and_then(message: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            notify(message)
+
+    yield now_and_then

@@ -31,6 +31,7 @@ class Operator:
     declared_in: Path
     reference: Callable[..., Any]
     prepare: Callable[..., Any] | None
+    deterministic: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ from gpudoctor.compile.build import Built
 from gpudoctor.harness.cases import DeclaredCase, Place
 from gpudoctor.harness.compare import problems, weakness, why_empty
 from gpudoctor.harness.data import Array, Data, make_data
+from gpudoctor.harness.digests import input_digest, output_digest
 from gpudoctor.harness.libraries import Libraries
 from gpudoctor.harness.protocol import Reply, Request
 from gpudoctor.harness.sanitizers import Sanitizer
@@ -124,6 +125,7 @@ class Runner:
         for place, gpu in _targets(selection.cases[case], gpus):
             suffix = f"{gpu.index}" if gpu and len(gpus) > 1 else ""
             result = CaseResult(f"{case.id}/{place}{suffix}", case.operator.name, place, "failed", case=case.id)
+            result = replace(result, device=gpu.index if gpu else None)
             obstacle = _gpu_obstacle(case, gpu, plan, facts) if place == "gpu" else None
             if not (built.result.ok or plan.nvcc) and place == "cpu" and _is_for_gpu_alone(case, on_failure=True):
                 results.append(replace(result, status="skipped", detail=_GPU_ALONE))
@@ -141,12 +143,15 @@ class Runner:
                         with selection.around_reference(case.operator):
                             data = make_data(case, selection.seed)
                         request = _request(case, data, built.path, gpus, facts)
+                        given = input_digest(case, data) if case.operator.deterministic else ""
                 # SystemExit and its kin too: this is the user's code, and our own signals reach only the main thread.
                 except BaseException as error:
                     results.append(_reference_failure(result, error))
                     continue
                 reply, after = self._run_on(gpu, request, data)
                 result = _judged(result, case, reply, data, after, on_cpu)
+                if given and after:
+                    result = replace(result, digest=output_digest(data, after), input_digest=given)
                 if place == "cpu" and result.status == "passed":
                     on_cpu = after
                 results.append(result)

@@ -31,6 +31,7 @@ class System:
     conda: bool = False
     # The distribution's own number, such as 24.04.
     release: str = ""
+    hostname: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +158,16 @@ class Gpu:
     total_mib: int | None = None
     # In exclusive-process mode, it takes one context at a time.
     exclusive: bool = False
+    uuid: str = ""
+    # Uncorrected ones, since the driver was loaded. This and the next two are None where NVML does not say.
+    ecc_errors: int | None = None
+    remap_pending: bool | None = None
+    hardware_slowdown: bool | None = None
+
+    @property
+    def label(self) -> str:
+        """Its index, with the UUID that tells it from the others in any job."""
+        return f"GPU {self.index} ({self.uuid})" if self.uuid else f"GPU {self.index}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -394,6 +405,8 @@ class Facts:
     project: ProjectBuild | None = None
     # The package index's version of each package that a remedy may name, or "" if it lacks it.
     packages: dict[str, str] = field(default_factory=dict)
+    # What was being done when --deadline ended the run.
+    cut_short: str = ""
 
     @property
     def linked_libraries(self) -> tuple[str, ...]:

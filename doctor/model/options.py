@@ -61,6 +61,7 @@ class Options:
     require_gpu: bool = _setting(False, "switch", "", "Need a GPU.", "Policy")
 
     cpu_only: bool = False
+    expect_gpus: int = 0
     # Whether operator tests are about to use any GPU that is visible.
     runs_operators: bool = False
     # Whether the build will run under the plan, which then chooses its tools; and whether its project is at hand.
@@ -76,6 +77,10 @@ class Options:
             raise UsageError(f"the timeout must be a positive number of seconds, not {self.timeout}")
         if self.cpu_only and self.require_gpu:
             raise UsageError("--cpu-only builds no GPU code, so it cannot be combined with --require-gpu")
+        if self.expect_gpus < 0:
+            raise UsageError("--expect-gpus must not be negative")
+        if self.cpu_only and self.expect_gpus:
+            raise UsageError("--cpu-only looks for no GPU, so it cannot be combined with --expect-gpus")
 
 
 SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Options) if each.metadata}

@@ -110,6 +110,11 @@ class CaseResult:
     remark: str = ""
     # The sanitizers that it was run under.
     sanitizers: tuple[str, ...] = ()
+    # The GPU's index.
+    device: int | None = None
+    # Of the bits that a deterministic kernel left, and of those that it was given.
+    digest: str = ""
+    input_digest: str = ""
 
     @property
     def bad(self) -> bool:
@@ -228,6 +233,38 @@ class Difference:
 
 
 @dataclass(frozen=True, slots=True)
+class NodeGroup:
+    """Nodes whose reports agree."""
+
+    nodes: tuple[str, ...]
+    ok: bool
+    # Causes first. `a` is the majority's or the baseline's, or None if there is neither; `b` is these nodes'.
+    differences: tuple[Change, ...]
+    # Errors and warnings.
+    findings: tuple[Finding, ...]
+    # The first few on the first of its nodes.
+    failed_cases: tuple[CaseResult, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    """The result of `fleet`. The nodes that set the standard are the first group."""
+
+    ok: bool
+    groups: tuple[NodeGroup, ...]
+    odd: tuple[str, ...]
+    # For each node, a reason, a colon and the details.
+    unanswered: dict[str, str]
+    failed: tuple[str, ...]
+    # Those that need an administrator.
+    bad: tuple[str, ...]
+    standard: Literal["majority", "baseline", "none"]
+    # What the standard has; with none, what all nodes share.
+    expected: dict[str, str]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Diagnosis:
     """The result of `bisect`."""
 
@@ -318,4 +355,6 @@ class Reference:
     detailed: bool
 
 
-Result = Report | BuildReport | Listing | Explanation | Inspection | Difference | Diagnosis | Fuzzing | Reference
+Result = (
+    Report | BuildReport | Listing | Explanation | Inspection | Difference | Fleet | Diagnosis | Fuzzing | Reference
+)

@@ -12,7 +12,9 @@ from gpudoctor.model.results import CaseResult, Severity, Side
 
 # From a fact's name to a version range or a word. All of its entries must hold.
 Condition = dict[str, str]
-RuleSubject = Literal["system", "toolkit", "host", "arch", "gpu", "python", "tests", "libraries", "project", "binaries"]
+RuleSubject = Literal[
+    "system", "toolkit", "host", "arch", "gpu", "python", "tests", "libraries", "project", "binaries", "fleet"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,7 @@ class Example(NamedTuple):
     cases: tuple[CaseResult, ...] = ()
     log: str | None = None
     requires: str = ""
+    expect_gpus: int = 0
 
 
 class Signature(NamedTuple):

@@ -19,7 +19,9 @@ _DRIVER_VERSION = r"[0-9]{3,4}\.[0-9]+(?:\.[0-9]+)?"
 def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
     """Load the driver in a child process, and ask it for the GPUs."""
     nvml_folders = [folder for folder in sys.path if folder and os.path.exists(os.path.join(folder, "pynvml.py"))]
-    answer, result = ask_child([sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace)
+    # The trials start the driver again, so one that needs more than half the time could not finish anyway.
+    timeout = min(workspace.timeout, workspace.deadline.seconds / 2)
+    answer, result = ask_child([sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace, timeout)
     module = "".join(re.findall(_DRIVER_VERSION, read_if_present("/proc/driver/nvidia/version"))[:1])
     if answer is None:
         return Driver(*failure("loading libcuda.so.1", result), kernel_module=module), ()
@@ -31,11 +33,10 @@ def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
     # CUDA reserves far more address space than it uses.
     if answer["init_error"] == _OUT_OF_MEMORY and memory_limit():
         raise exhausted("the driver ran out of memory")
-    memory = answer.get("memory", {})
     gpus = []
-    for index, (name, capability, bus, mode) in enumerate(answer["gpus"]):
-        free, total = memory.get(bus.lower()[-12:], (None, None))
-        gpus.append(Gpu(index, name, capability, free, total, exclusive=mode == _EXCLUSIVE_PROCESS))
+    for index, (name, capability, bus, mode, uuid) in enumerate(answer["gpus"]):
+        state = answer.get("states", {}).get(bus.lower()[-12:], {})
+        gpus.append(Gpu(index, name, capability, exclusive=mode == _EXCLUSIVE_PROCESS, uuid=_as_shown(uuid), **state))
     in_file_name = re.findall(rf"libcuda\.so\.({_DRIVER_VERSION})", answer["path"])
     driver = Driver(
         "ok",
@@ -48,3 +49,8 @@ def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
         physical_gpus=answer.get("physical_gpus"),
     )
     return driver, tuple(gpus)
+
+
+def _as_shown(uuid: str) -> str:
+    """32 hexadecimal digits, as nvidia-smi writes them."""
+    return re.sub(r"(.{8})(.{4})(.{4})(.{4})(.{12})", r"GPU-\1-\2-\3-\4-\5", uuid)

@@ -3,6 +3,10 @@
 import ctypes
 import sys
 
+_UNCORRECTED, _SINCE_DRIVER_LOAD = 1, 0
+# For heat, and by the power brake. The general bit is also set while a healthy GPU changes its clocks.
+_HARDWARE_SLOWDOWN = 0x40 | 0x80
+
 
 def loaded_path(name: str) -> str:
     """The file of a library that this process has loaded."""
@@ -25,29 +29,50 @@ def ask_cuda(cuda: ctypes.CDLL) -> dict[str, object]:
         cuda.cuDeviceGetAttribute(ctypes.byref(major), 75, device)
         cuda.cuDeviceGetAttribute(ctypes.byref(minor), 76, device)
         cuda.cuDeviceGetAttribute(ctypes.byref(mode), 20, device)
-        capability = major.value * 10 + minor.value
-        gpus.append([name.value.decode(errors="replace"), capability, bus.value.decode(), mode.value])
+        capability, uuid = major.value * 10 + minor.value, ctypes.create_string_buffer(16)
+        has_uuid = hasattr(cuda, "cuDeviceGetUuid") and cuda.cuDeviceGetUuid(uuid, device) == 0
+        identity = uuid.raw.hex() if has_uuid else ""
+        gpus.append([name.value.decode(errors="replace"), capability, bus.value.decode(), mode.value, identity])
     return {"path": loaded_path("libcuda.so"), "cuda": version.value, "init_error": error, "gpus": gpus}
 
 
 def ask_nvml() -> dict[str, object]:
-    """NVML sees hidden GPUs too, and gives free memory without making a context."""
+    """NVML sees hidden GPUs too, and gives their state without making a context."""
     try:
         import pynvml
     except ImportError:
         return {}
-    answer: dict[str, object] = {}
     try:
         pynvml.nvmlInit()
-        count = pynvml.nvmlDeviceGetCount()
-        memory: dict[str, list[int]] = {}
-        answer = {"version": pynvml.nvmlSystemGetDriverVersion(), "physical_gpus": count, "memory": memory}
-        for handle in map(pynvml.nvmlDeviceGetHandleByIndex, range(count)):
-            used = pynvml.nvmlDeviceGetMemoryInfo(handle)
-            memory[pynvml.nvmlDeviceGetPciInfo(handle).busId.lower()[-12:]] = [used.free >> 20, used.total >> 20]
+        count, version = pynvml.nvmlDeviceGetCount(), pynvml.nvmlSystemGetDriverVersion()
     except pynvml.NVMLError as error:
-        return answer or {"nvml_error": error.value}
-    return answer
+        return {"nvml_error": error.value}
+    return {"version": version, "physical_gpus": count, "states": dict(map(gpu_state, range(count)))}
+
+
+def gpu_state(index: int) -> tuple[str, dict[str, int]]:
+    """A GPU's place on the bus, and the fields of `Gpu` that NVML can fill. Many GPUs lack some of them."""
+    import contextlib
+
+    import pynvml
+
+    try:
+        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        bus = pynvml.nvmlDeviceGetPciInfo(handle).busId.lower()[-12:]
+    except pynvml.NVMLError:
+        return "lost", {}
+    state: dict[str, int] = {}
+    with contextlib.suppress(pynvml.NVMLError):
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+        state |= {"free_mib": memory.free >> 20, "total_mib": memory.total >> 20}
+    with contextlib.suppress(pynvml.NVMLError):
+        state["ecc_errors"] = pynvml.nvmlDeviceGetTotalEccErrors(handle, _UNCORRECTED, _SINCE_DRIVER_LOAD)
+    with contextlib.suppress(pynvml.NVMLError):
+        state["remap_pending"] = bool(pynvml.nvmlDeviceGetRemappedRows(handle)[2])
+    with contextlib.suppress(pynvml.NVMLError):
+        reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
+        state["hardware_slowdown"] = bool(reasons & _HARDWARE_SLOWDOWN)
+    return bus, state
 
 
 def main() -> None:

@@ -40,6 +40,7 @@ def probe_system(environ: Mapping[str, str]) -> System:
         wsl="microsoft" in kernel.release.lower(),
         conda="CONDA_PREFIX" in environ,
         release=linux.version(),
+        hostname=kernel.nodename,
     )
 
 

@@ -11,6 +11,7 @@ from gpudoctor.model.results import (
     Difference,
     Explanation,
     Finding,
+    Fleet,
     Fuzzing,
     Inspection,
     Listing,
@@ -43,6 +44,10 @@ def outline(result: Result, verbose: bool) -> list[Block]:
         return list(_inspection(result, verbose))
     if isinstance(result, Difference):
         return list(_difference(result))
+    if isinstance(result, Fleet):
+        from gpudoctor.report import fleet_outline
+
+        return list(fleet_outline.outline(result, verbose, _finding))
     if isinstance(result, Diagnosis):
         return list(_diagnosis(result))
     if isinstance(result, Fuzzing):

@@ -35,6 +35,8 @@ def _occasions(rule: Rule) -> Iterator[str]:
         yield "`check PATH`, or the name in a tool's error, shows it"
     elif rule.subject == "binaries":
         yield "`inspect`, or the name in a tool's error, shows it"
+    elif rule.subject == "fleet":
+        yield "`fleet` compares the reports of `test`"
     if rule.log or rule.log_hint or rule.signatures:
         yield "a trial's output or a log shows it"
     elif rule.trial_log:

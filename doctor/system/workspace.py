@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.system.cache import Cache, default_folder
+from gpudoctor.system.deadline import Deadline
 from gpudoctor.system.limits import raise_if_tool_exhausted
 from gpudoctor.system.process import ProcessRunner, Result, log_command
 from gpudoctor.toolchain.call import CompilerCall, family_of
@@ -34,8 +35,14 @@ class Workspace:
     timeout: float
     cache: Cache
     scratch: Path
-    progress: Progress
+    show_progress: Progress
     processes: ProcessRunner
+    deadline: Deadline
+
+    def progress(self, stage: str) -> None:
+        """Say what is being done."""
+        self.deadline.stage = stage
+        self.show_progress(stage)
 
     @property
     def is_under_sanitizer(self) -> bool:
@@ -104,7 +111,11 @@ def with_path(environ: Mapping[str, str]) -> dict[str, str]:
 
 @contextlib.contextmanager
 def open_workspace(
-    environ: Mapping[str, str], timeout: float, use_cache: bool, progress: Progress = lambda _: None
+    environ: Mapping[str, str],
+    timeout: float,
+    use_cache: bool,
+    progress: Progress = lambda _: None,
+    deadline: Deadline | None = None,
 ) -> Iterator[Workspace]:
     """A workspace whose processes and files are gone afterwards."""
     cache = Cache(default_folder(environ) if use_cache else None)
@@ -113,7 +124,7 @@ def open_workspace(
         cleanup.callback(_remove, scratch)
         processes = ProcessRunner(scratch)
         cleanup.callback(processes.close)
-        workspace = Workspace(with_path(environ), timeout, cache, scratch, progress, processes)
+        workspace = Workspace(with_path(environ), timeout, cache, scratch, progress, processes, deadline or Deadline())
         open_workspaces.append(workspace)
         try:
             yield workspace

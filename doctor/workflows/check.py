@@ -1,19 +1,22 @@
 """The flow behind `check`, which every other command starts from: probe, try, judge."""
 
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import replace
 
 from gpudoctor.checks.catalogue import required
-from gpudoctor.model.facts import Facts, Request
+from gpudoctor.model.facts import Facts, Host, Request, Toolkit
 from gpudoctor.model.options import Options
 from gpudoctor.model.results import Report
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.probe.machine import probe_machine
 from gpudoctor.probe.request import with_options
+from gpudoctor.probe.system import probe_system
 from gpudoctor.rules import assume
 from gpudoctor.rules.evaluate import evaluate_rules
 from gpudoctor.rules.remedies import is_verified, with_attempt
+from gpudoctor.system.deadline import Deadline
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.requested import host_flags
 from gpudoctor.workflows.judge import judge
@@ -32,6 +35,7 @@ def probe(options: Options, book: RuleBook, workspace: Workspace) -> Facts:
     known = {flag for cure in binding for flag in cure.host_flags}
     cures = dict.fromkeys(flag for flag in host_flags(facts.request).flags if flag in known)
     facts = replace(facts, request=replace(facts.request, cures=tuple(cures)))
+    workspace.deadline.facts = facts
     return reach_libraries(required(options), facts, options, workspace)
 
 
@@ -54,6 +58,7 @@ def try_and_fix(facts: Facts, options: Options, book: RuleBook, workspace: Works
         return replace(facts, attempts=try_remedies(facts, options, book, workspace))
 
     report = _judge_and_fix(try_everything(facts), options, book, try_everything)
+    workspace.deadline.facts = report.facts
     # Last, since a remedy may have changed the compiler.
     if options.fix and report.plan and report.plan.build_type == "Release":
         return judge(with_precautions(report.facts, options, book, workspace), options, book)
@@ -67,6 +72,13 @@ def conclude(facts: Facts, options: Options, book: RuleBook, workspace: Workspac
     informed = reach_libraries([name for _, names in faults for name in names], facts, options, workspace)
     informed = with_package_index(faults, informed, book, workspace)
     return report if informed == facts else judge(informed, options, book)
+
+
+def cut_short(deadline: Deadline, options: Options, book: RuleBook) -> Report:
+    """The verdict on a run that the deadline ends. No tool is blamed for what it had no time to do."""
+    facts = deadline.facts or Facts(probe_system(os.environ), Toolkit(), Host())
+    stage = f"after {deadline.seconds:g} s, it had come to this: {deadline.stage}"
+    return judge(replace(facts, cut_short=stage), options, book)
 
 
 def rejudge(saved: Facts, options: Options, book: RuleBook) -> Report:

@@ -15,7 +15,7 @@ _CAUSES = ("host", "toolkit", "request", "driver", "gpus", "libraries", "nvrtc",
 _NOISE = (
     *("index", "cuda_flags", "fingerprint", "free_mib", "selectors", "include_path", "detail", "attempts", "fixes"),
     *("archs_from", "archs_chosen", "origin", "overridden", "packages", "site_packages", "library_path"),
-    *("linkable", "verified", "configurations", "failures"),
+    *("linkable", "verified", "configurations", "failures", "hostname", "uuid"),
 )
 _LOCATIONS = ("path", "cxx", "root", "include", "found_by", "unsearched_lib", "file", "links", "torch_folder")
 

@@ -55,7 +55,7 @@ def _plan(
     errors = [finding for finding in findings if finding.severity == "error"]
     if any(finding.subject in _BUILD_SUBJECTS or finding.forbids_release for finding in errors):
         return None
-    if facts.host.state not in USABLE or not (options.cpu_only or facts.toolkit.state in USABLE):
+    if facts.cut_short or facts.host.state not in USABLE or not (options.cpu_only or facts.toolkit.state in USABLE):
         return None
     forbidding = [finding.id for finding in findings if finding.forbids_release]
     if not forbidding:

@@ -21,7 +21,7 @@ def load_report(path: Path) -> Report:
     """A saved report of any released schema. Anything else raises a UsageError that names the file."""
     text = read_text(path, SIZE_LIMIT)
     try:
-        return _checked(json.loads(text))
+        return report_from(json.loads(text))
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply to be a report") from None
     except UsageError as error:
@@ -30,7 +30,8 @@ def load_report(path: Path) -> Report:
         raise UsageError(f"{path} is not valid JSON: {error}") from error
 
 
-def _checked(data: Any) -> Report:
+def report_from(data: Any) -> Report:
+    """The report in a JSON document, which is changed. Anything else raises UsageError."""
     if not isinstance(data, dict) or "facts" not in data or type(data.get("schema")) is not int:
         raise UsageError("not a report from `gpudoctor check --format json`: it needs `schema`, a number, and `facts`")
     if data["schema"] != REPORT_SCHEMA:

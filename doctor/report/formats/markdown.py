@@ -1,9 +1,10 @@
-"""Markdown for a bug report, with home folders and this host's name hidden."""
+"""Markdown for a bug report, with home folders, host names and GPUs' UUIDs hidden."""
 
+import functools
 import os
 import re
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from gpudoctor.model.release import VERSION
@@ -18,25 +19,27 @@ _STATUS = {"good": "ok", "warning": "warning", "error": "error"}
 def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
     """The result, always in full."""
     blocks = outline(result, verbose=True)
+    hosts = [socket.gethostname()]
     if isinstance(result, Report):
+        hosts.append(result.facts.system.hostname)
         blocks.insert(0, Line(f"gpudoctor {VERSION}"))
         if variables := result.facts.environment:
             blocks.insert(2, Table(("Variable", "Value"), [("plain", pair) for pair in variables.items()]))
-    hide = (lambda text: text) if isinstance(result, Reference) else _hide_private
+    hide = (lambda text: text) if isinstance(result, Reference) else functools.partial(_hide_private, hosts=hosts)
     return "\n\n".join(filter(None, ("\n".join(_lines(block, hide)) for block in blocks)))
 
 
-def _hide_private(text: str) -> str:
+def _hide_private(text: str, hosts: Sequence[str]) -> str:
     home = os.path.expanduser("~").rstrip("/")
     homes = [r"(?:/var)?/home/[^/\s:;'\"]+", r"/(?:mnt/\w/)?Users/[^/\s:;'\"]+", "/root"]
     if len(home) > 1:
         homes.insert(0, re.escape(home))
     text = re.sub(rf"(?:(?<![\w.])|(?<=-[IL]))(?:{'|'.join(homes)})(?![\w.-])", "~", text)
-    host = socket.gethostname()
+    # CUDA_VISIBLE_DEVICES takes the start of one, too.
+    text = re.sub(r"\b(GPU|MIG)-[0-9a-fA-F]{4}[0-9a-fA-F-]*", r"\1-UUID", text)
     # A host called `cuda` or `gpu` must not take the word with it.
-    names = [
-        name for name in (host, host.partition(".")[0]) if name.lower() not in ("", "cuda", "gpu", "host", "linux")
-    ]
+    spellings = [*hosts, *(host.partition(".")[0] for host in hosts)]
+    names = [name for name in spellings if name.lower() not in ("", "cuda", "gpu", "host", "linux")]
     return re.sub(rf"(?<![\w-])(?:{'|'.join(map(re.escape, names))})(?![\w-])", "HOST", text) if names else text
 
 
@@ -62,7 +65,8 @@ def _lines(block: Block, hide: Callable[[str], str]) -> Iterator[str]:
         for cells in (header, ("---",) * len(header), *rows):
             yield f"| {' | '.join(map(show, cells))} |"
     elif isinstance(block, Entry):
-        yield f"### `{block.label}` {show(block.headline)}\n"
+        name = re.sub("[`\n]", " ", printable(hide(block.label)))
+        yield f"### `{name}` {show(block.headline)}\n"
         yield from (f"- {label}: {show(text)}" for label, text in block.details)
         if block.code:
             yield from (

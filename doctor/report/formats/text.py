@@ -65,10 +65,13 @@ def _lines(block: Block, style: Style) -> Iterator[str]:
     elif isinstance(block, Table):
         yield from _table(block, style)
     elif isinstance(block, Entry):
-        head, *rest = style.wrap(f"{block.label}: ", block.headline, 2)
-        yield from (style.paint(block.label, block.tone) + head[len(block.label) :], *rest)
+        # A label can hold the names of nodes, which come from file names.
+        name = printable(block.label).replace("\n", " ")
+        head, *rest = style.wrap(f"{name}: ", block.headline, 2)
+        yield from (style.paint(name, block.tone) + head[len(name) :], *rest)
         for (label, text), (before, _) in zip(block.details, [("", ""), *block.details], strict=False):
-            yield from style.wrap(f"  {'' if label == before == 'seen' else label:<7}", text, 9)
+            is_continued = label == before and label in ("seen", "also")
+            yield from style.wrap(f"  {'' if is_continued else label:<7}", text, 9)
         yield from (f"    {line}" for line in printable(block.code).splitlines())
     else:
         yield ""

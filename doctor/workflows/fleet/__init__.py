@@ -1,0 +1,1 @@
+"""The flow behind `fleet`: ask many nodes, or read their saved reports, and compare."""

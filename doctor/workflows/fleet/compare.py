@@ -1,0 +1,135 @@
+"""From every node's answer to the groups of nodes that agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from gpudoctor.model.node_sets import fold, in_order
+from gpudoctor.model.results import SEVERITIES, Change, Finding, Fleet, NodeGroup
+from gpudoctor.model.rule import seen
+from gpudoctor.rules.book import bundled
+from gpudoctor.rules.findings import make_finding
+from gpudoctor.workflows.fleet.answers import Answer, Silence, Summary
+from gpudoctor.workflows.fleet.traits import KINDS, NONE, TESTS, WRONG_GPUS, Traits
+from gpudoctor.workflows.fleet.voting import wrong_gpus
+
+_MOST_WORDINGS = 8
+
+
+def compare(answers: Mapping[str, Answer], baseline: Summary | None = None) -> Fleet:
+    """The verdict on a fleet. A baseline takes the place of the majority."""
+    ordered = {node: answers[node] for node in in_order(answers)}
+    silent = {node: answer for node, answer in ordered.items() if isinstance(answer, Silence)}
+    reports = _with_wrong_gpus({node: each for node, each in ordered.items() if isinstance(each, Summary)}, baseline)
+    usual = _commonest(list(reports.values()))
+    alike: dict[tuple[tuple[str, ...], bool], list[str]] = defaultdict(list)
+    for node, report in reports.items():
+        alike[tuple(report.traits.get(name, value) for name, value in usual.items()), report.ok].append(node)
+    largest_first = sorted(alike.values(), key=len, reverse=True)
+    traits = [usual | reports[nodes[0]].traits for nodes in largest_first]
+
+    standard, expected = _standard(largest_first, traits, baseline, usual)
+    groups = [
+        _group(nodes, reports, _differences(own, expected)) for nodes, own in zip(largest_first, traits, strict=True)
+    ]
+    groups.sort(key=lambda group: bool(group.differences))
+    # In a tie, nothing says which of the largest groups is right.
+    odd = [
+        each for each in groups if each.differences and (standard != "none" or len(each.nodes) < len(groups[0].nodes))
+    ]
+    failed = [group for group in groups if not group.ok]
+    # To differ from a majority that fails is no fault, and a busy node is only at work.
+    is_standard_sound = standard != "majority" or groups[0].ok
+    bad = {*_nodes(failed), *(_nodes(odd) if is_standard_sound else ())}
+    bad |= {node for node, silence in silent.items() if silence.reason != "busy"}
+    return Fleet(
+        ok=bool(groups) and not (silent or failed or any(group.differences for group in groups)),
+        groups=tuple(groups),
+        odd=_nodes(odd),
+        unanswered={node: str(silence) for node, silence in silent.items()},
+        failed=_nodes(failed),
+        bad=in_order(bad),
+        standard=standard,
+        expected=expected,
+        notes=tuple(_notes(reports, usual)),
+    )
+
+
+def _nodes(groups: Sequence[NodeGroup]) -> tuple[str, ...]:
+    return in_order(node for group in groups for node in group.nodes)
+
+
+def _with_wrong_gpus(reports: dict[str, Summary], baseline: Summary | None) -> dict[str, Summary]:
+    wrong = wrong_gpus({node: report.gpus for node, report in reports.items()}, baseline.gpus if baseline else ())
+    for node, report in reports.items():
+        gpus = wrong.get(node, {})
+        reports[node] = report = report._replace(traits={WRONG_GPUS: ", ".join(gpus) or NONE, **report.traits})
+        if gpus:
+            match = seen(*(f"{label} {how}" for label, how in gpus.items()))
+            finding = make_finding(bundled().rule("gpu-results-differ"), match, {})
+            reports[node] = report._replace(ok=False, findings=(finding, *report.findings))
+    return reports
+
+
+def _commonest(reports: Sequence[Summary]) -> Traits:
+    """What stands in for a trait that an older release did not record."""
+    values: dict[str, Counter[str]] = defaultdict(Counter)
+    # The fullest first, since it has the traits in their order.
+    for report in sorted(reports, key=lambda report: -len(report.traits)):
+        for name, value in report.traits.items():
+            values[name][value] += 1
+    return {name: counted.most_common(1)[0][0] for name, counted in values.items()}
+
+
+def _standard(
+    groups: Sequence[Sequence[str]], traits: Sequence[Traits], baseline: Summary | None, usual: Traits
+) -> tuple[Literal["majority", "baseline", "none"], Traits]:
+    if baseline:
+        # A report of `check` is a fit baseline for `test`, and the reverse.
+        given = {WRONG_GPUS: NONE, **{name: value for name, value in baseline.traits.items() if name != TESTS}}
+        return "baseline", usual | given
+    if len(groups) == 1 or (groups and len(groups[0]) > len(groups[1])):
+        return "majority", traits[0]
+    return "none", {name: value for name, value in usual.items() if all(own[name] == value for own in traits)}
+
+
+def _differences(own: Traits, expected: Traits) -> tuple[Change, ...]:
+    return tuple(
+        Change(KINDS.get(name, "cause"), name, expected.get(name), value)
+        for name, value in own.items()
+        if value != expected.get(name)
+    )
+
+
+def _group(nodes: Sequence[str], reports: Mapping[str, Summary], differences: tuple[Change, ...]) -> NodeGroup:
+    first = reports[nodes[0]]
+    findings = (_with_everyones_evidence(finding, nodes, reports) for finding in first.findings)
+    gravest_first = sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    return NodeGroup(tuple(nodes), first.ok, differences, tuple(gravest_first), first.failed_cases)
+
+
+def _with_everyones_evidence(finding: Finding, nodes: Sequence[str], reports: Mapping[str, Summary]) -> Finding:
+    """Nodes can share a finding, and each have a GPU of its own to name in it."""
+    wordings: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for node in nodes:
+        wordings[tuple(line for own in reports[node].findings if own.id == finding.id for line in own.evidence)].append(
+            node
+        )
+    if len(wordings) == 1:
+        return finding
+    shown = list(wordings.items())[:_MOST_WORDINGS]
+    evidence = [f"{fold(theirs)}: {line}" for lines, theirs in shown for line in lines]
+    if len(wordings) > len(shown):
+        evidence.append("the other nodes' own reports have theirs")
+    return replace(finding, evidence=tuple(evidence))
+
+
+def _notes(reports: Mapping[str, Summary], usual: Traits) -> Iterator[str]:
+    if partial := [node for node, report in reports.items() if usual.keys() - report.traits.keys()]:
+        yield f"The reports of {fold(partial)} tell less than the others, and were compared by what they tell."
+    if reports and all(report.traits["GPUs"] == NONE for report in reports.values()):
+        yield "No node saw a GPU. Under Slurm, ask for them with --gres; --require-gpu makes their absence a failure."
+    kinds = Counter(gpu.kind for report in reports.values() for gpu in report.gpus)
+    if compared := sum(count for count in kinds.values() if count > 1):
+        yield f"The results of {compared} GPUs were compared bit for bit."

@@ -1,0 +1,46 @@
+"""Finding the GPUs whose results differ from those of their like."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpudoctor.workflows.fleet.answers import GpuResults, digests_by_question
+
+
+def wrong_gpus(nodes: Mapping[str, Sequence[GpuResults]], baseline: Sequence[GpuResults]) -> dict[str, dict[str, str]]:
+    """For each node that has any, each such GPU's label and how it differs. A baseline's GPUs outvote the others."""
+    # GPUs that agree on everything are counted together, and judged once.
+    alike = Counter(gpu._replace(label="") for gpus in nodes.values() for gpu in gpus)
+    votes = _votes(alike) | _votes(Counter(baseline))
+    verdicts = {results: _how_it_differs(results, votes) for results in alike}
+    wrong: dict[str, dict[str, str]] = defaultdict(dict)
+    for node, gpus in nodes.items():
+        for gpu in gpus:
+            if verdict := verdicts[gpu._replace(label="")]:
+                wrong[node][gpu.label] = verdict
+    return dict(wrong)
+
+
+def _votes(alike: Counter[GpuResults]) -> dict[tuple[str, str], list[tuple[str, int]]]:
+    """For each kind of GPU and question, the two commonest digests and their counts."""
+    votes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for results, count in alike.items():
+        for question, digest in digests_by_question(results).items():
+            votes[results.kind, question][digest] += count
+    return {key: counted.most_common(2) for key, counted in votes.items()}
+
+
+def _how_it_differs(results: GpuResults, votes: Mapping[tuple[str, str], Sequence[tuple[str, int]]]) -> str:
+    lost = list(_lost_votes(results, votes))
+    if not lost:
+        return ""
+    return f"differs in {lost[0]}" + (f"; and in {len(lost) - 1} more" if len(lost) > 1 else "")
+
+
+def _lost_votes(results: GpuResults, votes: Mapping[tuple[str, str], Sequence[tuple[str, int]]]) -> Iterator[str]:
+    for question, digest in digests_by_question(results).items():
+        (commonest, count), *others = votes[results.kind, question]
+        case = question.rpartition("\t")[0]
+        if others and others[0][1] == count:
+            yield f"{case}, on which as many GPUs disagree as agree, so it is not known which are wrong"
+        elif digest != commonest:
+            yield f"{case}, with {digest} where {count} of its like gave {commonest}"
