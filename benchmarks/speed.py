@@ -2,6 +2,7 @@
 
 python benchmarks/speed.py check --peer PATH/TO/cuda-doctor
 python benchmarks/speed.py explain
+python benchmarks/speed.py fleet --report REPORT.json
 python benchmarks/speed.py fuzz
 python benchmarks/speed.py inspect --python PATH/TO/ENVIRONMENT --peer PATH/TO/cuobjdump
 python benchmarks/speed.py operators
@@ -13,6 +14,7 @@ import argparse
 import json
 import os
 import random
+import resource
 import shutil
 import statistics
 import subprocess
@@ -158,6 +160,38 @@ def operators(scratch: Path, pairs: int) -> list[bool]:
     ]
 
 
+def fleet(scratch: Path, saved: Path, pairs: int) -> list[bool]:
+    """Copies of one report of `test`, each with its own names, and every hundredth with another compiler."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    document = json.loads(saved.read_text())
+    facts, version = document["facts"], document["facts"]["host"]["version"]
+    for number in range(5000):
+        facts["system"]["hostname"] = facts["host"]["fingerprint"] = f"n{number}"
+        facts["host"]["version"] = version if number % 100 else "9.5.0"
+        for gpu in facts["gpus"]:
+            gpu.update(uuid=f"GPU-{number:08x}-{gpu['index']}", free_mib=number)
+        for count in (1250, 5000):
+            if number < count:
+                (scratch / str(count)).mkdir(exist_ok=True)
+                (scratch / f"{count}/n{number}.json").write_text(json.dumps(document, indent=2))
+    compare = ["fleet", "compare", str(scratch / "5000")]
+    runs = [seconds_and_megabytes(compare, scratch, 1) for _ in range(pairs)]
+    whole, megabytes = map(statistics.median, zip(*runs, strict=True))
+    # That of the largest process. Two readers work beside the first.
+    children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+    return [
+        report("fleet compare, 5,000 reports", whole, " s", 10, f"of {saved.stat().st_size // 1000} kB each"),
+        report("its three processes, at most", 3 * children, " MB", 300, f"the first takes {megabytes:.0f} MB"),
+        paired(
+            "fleet compare, 5,000 / 1,250",
+            lambda: seconds([*GPUDOCTOR, *compare], scratch, (1,)),
+            lambda: seconds([*GPUDOCTOR, "fleet", "compare", str(scratch / "1250")], scratch, (1,)),
+            pairs,
+            4.4,
+        ),
+    ]
+
+
 def fuzz(scratch: Path) -> list[bool]:
     command = [*GPUDOCTOR, "fuzz", "--seconds=30", "--require-gpu", "--format=json", f"--out={scratch}"]
     result = json.loads(subprocess.run(command, capture_output=True, text=True).stdout)
@@ -236,6 +270,7 @@ def project(scratch: Path, pairs: int) -> list[bool]:
 MEASUREMENTS: dict[str, Callable[[Path, argparse.Namespace], list[bool]]] = {
     "check": lambda scratch, given: check(scratch, given.peer, given.pairs),
     "explain": lambda scratch, given: explain(scratch),
+    "fleet": lambda scratch, given: fleet(scratch, given.report, given.pairs),
     "fuzz": lambda scratch, given: fuzz(scratch),
     "inspect": lambda scratch, given: inspect(scratch, given.python, given.peer, given.pairs),
     "operators": lambda scratch, given: operators(scratch, given.pairs),
@@ -249,6 +284,7 @@ def main() -> None:
     parser.add_argument("what", choices=MEASUREMENTS)
     parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's; or cuobjdump")
     parser.add_argument("--python", type=Path, help="an environment with a torch for CUDA")
+    parser.add_argument("--report", type=Path, help="a saved report of `test`")
     parser.add_argument("--pairs", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

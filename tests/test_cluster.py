@@ -102,7 +102,8 @@ def test_what_slurm_refuses_is_not_taken_for_a_busy_node(cluster):
 @either_way
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_submitter_ends_the_work_on_the_nodes(via, number, cluster, tmp_path):
-    command = cluster.command(via, "check", "-w", f"n1,{HANGING}", "--save", tmp_path)
+    # A shell's background job starts with SIGINT ignored.
+    command = ["env", "--default-signal", *cluster.command(via, "check", "-w", f"n1,{HANGING}", "--save", tmp_path)]
     with subprocess.Popen([*cluster.enter, *command], env=cluster.environ, stderr=subprocess.DEVNULL) as submitter:
         wait_for(lambda: (tmp_path / "n1.json").exists(), 60)
         assert any("driver_child" in process for process in cluster.leftovers())
@@ -132,4 +133,6 @@ def test_a_frozen_slurmd_holds_up_no_other_node(cluster):
 
 def test_slurm_reads_the_folded_sets(cluster):
     names = ["a8", "a9", "a10", "a010", "a011", "r1n1", "r1n2", "r2n1", "g1-ib", "g2-ib", "h1.x.org", "h2.x.org", "z"]
-    assert sorted(cluster.run("scontrol", "show", "hostnames", fold(names)).out.split()) == sorted(names)
+    assert sorted(cluster.run("scontrol", "show", "hostnames", fold(names, for_slurm=True)).out.split()) == sorted(
+        names
+    )

@@ -202,7 +202,7 @@ def test_terminals_in_colour_plain_narrow_and_ascii():
 
 
 def test_modules_in_the_working_folder_shadow_nothing():
-    for name in ("numpy.py", "typer.py", "ctypes.py", "json.py", "checks/__init__.py", "doctor/__init__.py"):
+    for name in ("numpy.py", "click.py", "ctypes.py", "json.py", "checks/__init__.py", "doctor/__init__.py"):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text("raise SystemExit('shadowed')")
     assert "Tests: 5 passed" in gpudoctor("test", "-k", "sgd[", "--cpu-only").out

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import io
 import os
 import sys
@@ -48,13 +49,14 @@ def _run() -> None:
         from gpudoctor.cli.signals import stopping_cleanly
 
         with stopping_cleanly():
-            from gpudoctor.cli.app import build_command
+            from gpudoctor.cli.app import COMMANDS, app
 
-            command = build_command(sys.argv[1:])
+            if sys.argv[1:2] and sys.argv[1] in COMMANDS:
+                importlib.import_module(f"gpudoctor.cli.commands.{sys.argv[1]}")
             gc.freeze()
             gc.set_threshold(100_000)
             gc.enable()
-            command(prog_name="gpudoctor")
+            app(prog_name="gpudoctor")
     except Exception as raised:
         error = as_exhaustion(raised) or raised
         if isinstance(error, UsageError):

@@ -2,58 +2,62 @@
 
 import contextlib
 import functools
-import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, get_args
 
-import typer
-from typer.core import TyperCommand
-
+from gpudoctor.cli.declare import PATH, F, completing, option, together
 from gpudoctor.cli.terminal import notify, progress_line, show_commands
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.options import SETTING_TYPES, SETTINGS, Options, Setting, SourcedValue
+from gpudoctor.model.options import SETTING_TYPES, SETTINGS, Options, SourcedValue
 from gpudoctor.model.records import from_data
 from gpudoctor.model.rule import RuleBook
+from gpudoctor.probe.components import component_names
+from gpudoctor.rules.assume import parse_assumptions
 from gpudoctor.system.deadline import Deadline
 from gpudoctor.system.workspace import Workspace, open_workspace
 from gpudoctor.toolchain.quoting import split
 from gpudoctor.watch.variables import original_environment
 from gpudoctor.workflows.config import load_project
 
-_PARSED_AS: dict[str, Any] = {"list": list[str], "flags": list[str], "switch": bool, "number": float}
+_PARSED_AS: dict[str, dict[str, Any]] = {
+    "list": {"multiple": True},
+    "flags": {"multiple": True},
+    "switch": {"default": None},
+    "number": {"type": float},
+}
 
 
-def option(name: str, metavar: str | None, text: str, panel: str | None = None, *, count: bool = False) -> Any:
-    """An option with its names, the name of its value, and its help."""
-    return typer.Option(
-        *name.split(), metavar=metavar or " ", help=text, show_default=False, rich_help_panel=panel, count=count
+def _rule_ids() -> list[str]:
+    try:
+        return list(load_project(None, lambda message: None)[1].rules)
+    except UsageError:
+        return []
+
+
+complete_rule_id = completing(_rule_ids)
+
+
+def config_option() -> Callable[[F], F]:
+    """--config."""
+    return option("--config", "FILE", "Use this file instead of the nearest gpudoctor.toml.", type=PATH)
+
+
+def assume_option(text: str) -> Callable[[F], F]:
+    """--assume, which `Project.assuming` applies."""
+    return option("--assume", "KEY=VALUE", text, multiple=True)
+
+
+def node_options() -> Callable[[F], F]:
+    """--deadline and --expect-gpus."""
+    return together(
+        [
+            option("--deadline seconds", "SECONDS", "Fail if the whole run takes longer.", type=float),
+            option("--expect-gpus", "N", "Fail if fewer GPUs are usable.", type=int, default=0),
+        ]
     )
-
-
-Format = Annotated[str, option("--format", "text|json|markdown|line", "How to print the result.")]
-DeadlineSeconds = Annotated[float | None, option("--deadline", "SECONDS", "Fail if the whole run takes longer.")]
-ExpectedGpus = Annotated[int, option("--expect-gpus", "N", "Fail if fewer GPUs are usable.")]
-ConfigFile = Annotated[Path | None, option("--config", "FILE", "Use this file instead of the nearest gpudoctor.toml.")]
-_Ignore = Annotated[list[str] | None, option("--ignore", "ID", "Waive a rule; repeatable.", "Policy")]
-_Verbose = Annotated[
-    int, option("--verbose -v", None, "Show everything in full. -vv also logs each command.", count=True)
-]
-
-
-class Command(TyperCommand):
-    """Says so when an option that has one value is given two. The parser would keep the last in silence."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Parse once more beforehand, for the order in which the options came."""
-        given = self.make_parser(ctx).parse_args(list(args))[2]
-        for parameter in dict.fromkeys(given):
-            repeatable = any(getattr(parameter, kind, False) for kind in ("multiple", "is_flag", "count"))
-            if given.count(parameter) > 1 and not repeatable:
-                notify(f"{parameter.opts[0]} is given more than once, and only the last is used")
-        return super().parse_args(ctx, args)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +76,10 @@ class Project:
     def verbose(self) -> bool:
         """Whether the report is to be in full."""
         return self.verbosity > 0
+
+    def assuming(self, pairs: Sequence[str]) -> "Project":
+        """The same, with the values of --assume."""
+        return replace(self, options=replace(self.options, assume=parse_assumptions(pairs, component_names())))
 
     @contextlib.contextmanager
     def workspace(self, *, spinner: bool = True) -> Iterator[Workspace]:
@@ -100,28 +108,21 @@ def with_shared_options(
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the shared options, or `only` these, and pass them on as its first argument, a `Project`."""
     names = only or [name for name, setting in SETTINGS.items() if policy or setting.group != "Policy"]
-    kinds = {name: _annotation(name, SETTINGS[name]) for name in (*names, *also)}
-    kinds |= {"config": ConfigFile, "verbose": _Verbose}
+    shared = {name: _setting_option(name) for name in (*names, *also)}
+    shared["config"] = config_option()
+    shared["verbose"] = option("-v --verbose", "", "Show everything in full. -vv also logs each command.", count=True)
     if policy:
-        kinds["ignore"] = _Ignore
-    shared = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=0 if name == "verbose" else None, annotation=kind
-        )
-        for name, kind in kinds.items()
-    ]
+        text = "Waive a rule; repeatable."
+        shared["ignore"] = option("--ignore", "ID", text, "Policy", multiple=True, shell_complete=complete_rule_id)
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def wrapper(**values: Any) -> None:
             # The policy of a project that is named lies with it.
             start = path_and_arguments(values.get("named_project") or [])[0]
-            command(_project({name: values.pop(name) for name in kinds}, start), **values)
+            command(_project({name: values.pop(name) for name in shared}, start), **values)
 
-        parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared]
-        wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return wrapper
+        return together(list(shared.values()))(wrapper)
 
     return decorate
 
@@ -134,17 +135,16 @@ def _opposite_flag(name: str) -> str:
     return _flag(name.removeprefix("no_") if name.startswith("no_") else f"no_{name}")
 
 
-@functools.cache
-def _annotation(name: str, setting: Setting) -> Any:
+def _setting_option(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    setting = SETTINGS[name]
     names = f"{_flag(name)}/{_opposite_flag(name)}" if setting.kind == "switch" else _flag(name)
-    return Annotated[
-        _PARSED_AS.get(setting.kind, str) | None, option(names, setting.metavar, setting.help, setting.group)
-    ]
+    metavar = "|".join(get_args(SETTING_TYPES[name])) if setting.kind == "choice" else setting.metavar
+    return option(f"{names} {name}", metavar, setting.help, setting.group, **_PARSED_AS.get(setting.kind, {}))
 
 
 def _project(values: Mapping[str, Any], start: Path | None) -> Project:
     options, book = load_project(values["config"], notify, start)
-    given = {name: value for name, value in values.items() if value is not None and value != [] and name != "verbose"}
+    given = {name: value for name, value in values.items() if value is not None and value != () and name != "verbose"}
     settings = {name: _setting(name, value) for name, value in given.items() if name in SETTINGS}
     for name, value in settings.items():
         before = getattr(options, name)
@@ -172,4 +172,4 @@ def _setting(name: str, value: Any) -> Any:
 def _words(name: str, value: Any) -> list[str]:
     if isinstance(value, bool):
         return [_flag(name) if value else _opposite_flag(name)]
-    return [f"{_flag(name)}={each}" for each in (value if isinstance(value, list) else [value])]
+    return [f"{_flag(name)}={each}" for each in (value if isinstance(value, tuple) else [value])]

@@ -13,12 +13,12 @@ def in_order(nodes: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(nodes, key=lambda node: (re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), node), node)))
 
 
-def fold(nodes: Iterable[str]) -> str:
-    """Such as "gpu[001-003,007],login"."""
+def fold(nodes: Iterable[str], *, for_slurm: bool = False) -> str:
+    """Such as "gpu[001-003,007],login". Slurm 22.05 takes nothing after a closing bracket."""
     plain = []
     numbered: dict[tuple[str, str], list[str]] = defaultdict(list)
     for node in in_order(set(nodes)):
-        if match := _NUMBERED.fullmatch(node):
+        if (match := _NUMBERED.fullmatch(node)) and not (for_slurm and match[3]):
             numbered[match[1], match[3]].append(match[2])
         else:
             plain.append(node)

@@ -54,11 +54,11 @@ class Options:
     no_cache: bool = _setting(False, "switch", "", "Build everything anew.", "Toolchain")
     python: SourcedValue | None = _setting(None, "tool", "PATH", "Another Python environment to examine.", "Policy")
     requires: SourcedValue | None = _setting(None, "list", "LIBRARY", "Such as cublas, or 'nccl>=2.20'.", "Policy")
-    build_type: BuildChoice = _setting("auto", "choice", "TYPE", "auto (default), release or debug.", "Policy")
-    policy: Policy = _setting("evidence", "choice", "NAME", "evidence (default) or conservative.", "Policy")
+    build_type: BuildChoice = _setting("auto", "choice", "", "Release, unless a rule forbids it (auto).", "Policy")
+    policy: Policy = _setting("evidence", "choice", "", "Where known-bad rules apply (evidence).", "Policy")
     fix: bool = _setting(False, "switch", "", "Apply verified remedies to the plan.", "Policy")
-    fail_on: FailOn = _setting("error", "choice", "LEVEL", "error (default) or warning.", "Policy")
-    require_gpu: bool = _setting(False, "switch", "", "Need a GPU.", "Policy")
+    fail_on: FailOn = _setting("error", "choice", "", "The mildest finding that exits 1 (error).", "Policy")
+    require_gpu: bool = _setting(False, "switch", "", "Fail if no GPU is usable.", "Policy")
 
     cpu_only: bool = False
     expect_gpus: int = 0

@@ -101,7 +101,8 @@ def ask(patterns: Sequence[str], query: Query, progress: Progress) -> dict[str, 
 def _why_no_report(ended: engine.Ended, query: Query) -> Silence:
     if ended.code is None:
         return Silence("timed out", f"it was reached, and gave no report in {query.deadline:g} s")
-    said = " ".join(first_errors(ended.errors.rpartition(_REACHED)[2] or ended.output, 1))
+    errors = re.sub(r"(?m)^srun: .*Exited with exit code.*", "", ended.errors.rpartition(_REACHED)[2])
+    said = " ".join(first_errors(errors.strip() or ended.output, 1))
     if ended.code == _NOT_INSTALLED:
         return Silence("no gpudoctor", "it is not on a login shell's PATH there; --gpudoctor gives its path")
     if ended.code in (0, 1) and ended.output.strip():
