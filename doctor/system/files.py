@@ -1,5 +1,6 @@
 """Reading users' and the system's files as text, within limits."""
 
+import io
 import json
 import os
 import re
@@ -23,7 +24,7 @@ def read_text(path: Path, limit: int) -> str:
     if len(data) > limit:
         raise UsageError(f"{path} is larger than the limit of {limit // 2**20} MiB")
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return io.IncrementalNewlineDecoder(None, translate=True).decode(data.decode(json.detect_encoding(data)), True)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: not UTF-8 or UTF-16 text; save it as UTF-8") from error

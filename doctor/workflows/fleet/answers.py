@@ -1,7 +1,6 @@
 """One node's answer, cut down to what the comparison needs, so that thousands fit in memory."""
 
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -9,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.results import CaseResult, Finding, Report
 from gpudoctor.model.text import first_errors, shorten
+from gpudoctor.workflows.fleet.cases import Cases, parse_report
 from gpudoctor.workflows.fleet.traits import DECIDING_BITS, Traits, traits_of
 from gpudoctor.workflows.saved import report_from
 
@@ -36,7 +36,7 @@ class GpuResults(NamedTuple):
     label: str
     # Its model and toolchain. Only GPUs of one kind have to agree.
     kind: str
-    # A line of JSON with each case's id, input digest and digest. Most GPUs have the very same, and share it.
+    # As in `Cases`. Most GPUs have the very same, and share it.
     digests: str
 
 
@@ -65,7 +65,7 @@ def read_answer(text: str) -> Answer:
     if not text.strip():
         return Silence("no report", "it is empty")
     try:
-        return _summarise(json.loads(report_in(text) or text))
+        return _summarise(*_parse(text))
     except UsageError as error:
         return Silence("garbled", str(error))
     except json.JSONDecodeError as error:
@@ -75,53 +75,46 @@ def read_answer(text: str) -> Answer:
         return Silence("garbled", "it is not laid out as the reports of `check` and `test` are")
 
 
-def _summarise(data: dict[str, Any]) -> Answer:
+def _parse(text: str) -> tuple[Any, Cases]:
+    try:
+        return parse_report(text)
+    except json.JSONDecodeError:
+        if report := report_in(text):
+            return parse_report(report)
+        raise
+
+
+def _summarise(data: dict[str, Any], cases: Cases) -> Answer:
     """Checking every field's type would take ten times as long as parsing, so only what is kept is checked."""
-    cases = data.get("cases")
-    bad = [case for case in cases or () if case["status"] not in ("passed", "skipped")]
     if "facts" in data:
         data["facts"] = {key: value for key, value in data["facts"].items() if key not in _UNUSED_FACTS}
         data["findings"] = [each for each in data["findings"] if each["severity"] != "info" or each["id"] == _BUSY]
-    report = report_from(data | {"cases": bad})
+    report = report_from(data | {"cases": cases.bad})
     passing = {finding.id: finding for finding in report.findings if finding.id in (_BUSY, _LATE)}
     lasting = tuple(finding for finding in report.findings if finding.id not in passing)
     failed = [case for case in report.cases or () if not case.out_of_memory]
     has_fault = bool(failed) or any(finding.severity == "error" for finding in lasting)
     if not has_fault and _LATE in passing:
         return Silence("timed out", report.facts.cut_short)
-    if not has_fault and (passing or bad):
+    if not has_fault and (passing or cases.bad):
         return Silence("busy", "a GPU has no room for the tests")
     traits = traits_of(replace(report, findings=lasting), _tests(cases, failed))
-    gpus = _gpu_results(cases or (), report, [data.get("gpudoctor"), *(traits[name] for name in DECIDING_BITS)])
+    gpus = _gpu_results(cases, report, [data.get("gpudoctor"), *(traits[name] for name in DECIDING_BITS)])
     return Summary(report.ok and not has_fault, traits, lasting, tuple(failed[:_MOST_FAILED_CASES]), gpus)
 
 
-def _tests(cases: Sequence[dict[str, Any]] | None, failed: Sequence[CaseResult]) -> str:
+def _tests(cases: Cases, failed: Sequence[CaseResult]) -> str:
     if failed:
         return f"failed in {', '.join(sorted({case.operator for case in failed}))}"
-    places = {case["place"] for case in cases or () if case["status"] == "passed"}
-    if not places:
+    if not cases.passed_on:
         return "not run"
-    return "passed" if "gpu" in places else "passed, but none ran on a GPU"
+    return "passed" if "gpu" in cases.passed_on else "passed, but none ran on a GPU"
 
 
-def _gpu_results(
-    cases: Sequence[dict[str, Any]], report: Report, toolchain: Sequence[object]
-) -> tuple[GpuResults, ...]:
-    by_device: dict[int, list[str]] = defaultdict(list)
-    for case in cases:
-        if case["place"] == "gpu" and case.get("digest"):
-            by_device[case["device"]].append("\t".join((case["case"], case["input_digest"], case["digest"])))
+def _gpu_results(cases: Cases, report: Report, toolchain: Sequence[object]) -> tuple[GpuResults, ...]:
     flags = report.plan.cuda_flags if report.plan else ()
     return tuple(
-        GpuResults(gpu.label, repr((gpu.name, gpu.capability, toolchain, flags)), json.dumps(by_device[gpu.index]))
+        GpuResults(gpu.label, repr((gpu.name, gpu.capability, toolchain, flags)), cases.digests[gpu.index])
         for gpu in report.facts.gpus
-        if gpu.index in by_device
+        if gpu.index in cases.digests
     )
-
-
-def digests_by_question(results: GpuResults) -> dict[str, str]:
-    """A question is a case's id and the digest of its inputs, with a tab between them."""
-    return {
-        question: digest for question, _, digest in (entry.rpartition("\t") for entry in json.loads(results.digests))
-    }

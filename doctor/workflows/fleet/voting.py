@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpudoctor.workflows.fleet.answers import GpuResults, digests_by_question
+from gpudoctor.workflows.fleet.answers import GpuResults
+from gpudoctor.workflows.fleet.cases import digests_by_question
 
 
 def wrong_gpus(nodes: Mapping[str, Sequence[GpuResults]], baseline: Sequence[GpuResults]) -> dict[str, dict[str, str]]:
@@ -24,7 +25,7 @@ def _votes(alike: Counter[GpuResults]) -> dict[tuple[str, str], list[tuple[str, 
     """For each kind of GPU and question, the two commonest digests and their counts."""
     votes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for results, count in alike.items():
-        for question, digest in digests_by_question(results).items():
+        for question, digest in digests_by_question(results.digests).items():
             votes[results.kind, question][digest] += count
     return {key: counted.most_common(2) for key, counted in votes.items()}
 
@@ -37,7 +38,7 @@ def _how_it_differs(results: GpuResults, votes: Mapping[tuple[str, str], Sequenc
 
 
 def _lost_votes(results: GpuResults, votes: Mapping[tuple[str, str], Sequence[tuple[str, int]]]) -> Iterator[str]:
-    for question, digest in digests_by_question(results).items():
+    for question, digest in digests_by_question(results.digests).items():
         (commonest, count), *others = votes[results.kind, question]
         case = question.rpartition("\t")[0]
         if others and others[0][1] == count:
