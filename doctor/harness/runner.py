@@ -59,8 +59,13 @@ class Runner:
         """The result of every case in every place, in the selection's order."""
         builds = self.libraries.start((case.operator.source for case in selection.cases), plan, facts)
         pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+        # The case that compiles a runtime kernel says so, and it should be the same one in every run.
+        in_order = ThreadPoolExecutor(1)
         try:
-            cases = [pool.submit(self._case, case, selection, builds, plan, facts) for case in selection.cases]
+            cases = [
+                (in_order if case.runtime_kernel else pool).submit(self._case, case, selection, builds, plan, facts)
+                for case in selection.cases
+            ]
             trials = [pool.submit(self._trial, trial, selection, plan, facts) for trial in selection.trials]
             for done, build in enumerate(builds.values()):
                 self._workspace.progress(f"Building operators in {plan.build_type}: {done}/{len(builds)}")
@@ -71,7 +76,9 @@ class Runner:
                 results += future.result()
             return results
         finally:
+            in_order.shutdown(wait=False, cancel_futures=True)
             pool.shutdown(cancel_futures=True)
+            in_order.shutdown()
 
     def run_under(self, sanitizer: Sanitizer, selection: Selection, plan: Plan, facts: Facts) -> list[CaseResult]:
         """The same, in fresh workers. A case fails only on a report or a crash, and its values are not compared."""
