@@ -105,6 +105,10 @@ def test_a_real_bug_of_gcc_is_found_shrunk_named_and_written_down():
     )
     assert exit_codes_of_its_commands(mismatch["reproducer"]) == FAILS_ONLY_OPTIMISED
     assert run.json["notes"] == ["Only the host side was fuzzed: there is no usable GPU."]
+    subprocess.run(["g++", "-fsanitize=address,undefined", "-fno-sanitize-recover", mismatch["reproducer"]], check=True)
+    assert subprocess.run(["./a.out"]).returncode == 0
+    cured = as_json("fuzz", "--seconds=1e-9", "--seed=0", "--flags=-Xcompiler -fno-ipa-modref")
+    assert (cured.code, cured.json["programs"]) == (0, run.json["programs"])
 
 
 @needs("clang")

@@ -214,7 +214,36 @@ k.case([Dense(256000)], [Dense(256000)], {"form": 1}, name="own-atol", atol=1e-3
         "too-large": "failed",
         "nan": "skipped",
     }
-    assert [name for name, case in cases.items() if case["remark"]] == ["own-atol"]
+    assert [name for name, case in cases.items() if case["remark"]] == ["cancels", "own-atol"]
+    assert "so atol is" in cases["zeros"]["detail"]
+
+
+def test_cancelling_against_a_constant_passes_and_a_comparison_that_proves_nothing_is_remarked_on():
+    kernel = """GD_CPU_KERNEL(k) {
+      const float* x = call.in(0).data<float>(); float* y = call.out(0).data<float>();
+      for (int i = 0; i < call.in(0).size; ++i) {
+        const float forms[] = {1 - cosf(x[i]), 1 - tanhf(x[i]) * tanhf(x[i]), 0, y[i], 0, NAN};
+        y[i] = forms[(int)call.config("form")];
+      }
+    }"""
+    declaration = """
+from gpudoctor import ADD_TO, ASSIGN_TO
+FORMS = [lambda x: 1 - np.cos(x), lambda x: 1 - np.tanh(x) ** 2, lambda x: 1 - np.cos(x), lambda x: 1e-7 * x]
+FORMS += [abs, np.log]
+k = FunctionCompare("k", reference=lambda x, form: FORMS[form](x), modes=[ASSIGN_TO, ADD_TO])
+k.case([Dense(256, low=-1e-3, high=1e-3)], [Dense(256)], {"form": 0}, name="cos")
+k.case([Dense(256, low=7, high=10)], [Dense(256)], {"form": 1}, name="tanh")
+k.case([Dense(256, low=-1e-3, high=1e-3)], [Dense(256)], {"form": 2}, name="zeros")
+k.case([Dense(256)], [Dense(256, mode=ADD_TO)], {"form": 3}, name="small-step")
+relu = FunctionCompare("relu", kernel="k", reference=lambda x, form: np.maximum(x, 0))
+relu.case([Dense(256, low=-2, high=-1)], [Dense(256)], {"form": 2}, name="relu")
+k.case([Dense(256)], [Dense(256)], {"form": 4}, name="own-rtol", rtol=1)
+k.case([Dense(256, fill=lambda random, shape: -1 - random.random(shape))], [Dense(256)], {"form": 5}, name="nan")
+"""
+    _, cases = run_own(kernel, declaration)
+    assert [name for name, case in cases.items() if case["status"] != "passed"] == ["zeros"]
+    remarks = {name: case["remark"].partition(" would pass")[0] for name, case in cases.items() if case["remark"]}
+    assert remarks == {"small-step": "a kernel that does nothing", "own-rtol": "zeros", "relu": "zeros", "nan": "NaN"}
 
 
 def test_each_element_type_is_compared_to_its_last_bit():

@@ -25,6 +25,7 @@ def test_the_main_job():
     assert run.code == 0, run
     assert {case["operator"] for case in run.json["cases"]} == {*OPERATORS, *NEWER_OPERATORS}
     assert (statuses(run, "cpu"), statuses(run, "gpu")) == ({"passed"}, {"passed" if HAS_GPU else "skipped"})
+    assert [case["id"] for case in run.json["cases"] if case["remark"]] == []
     assert [case["id"] for case in run.json["cases"]] == gpudoctor("test", "--list").out.splitlines()
     assert len(as_json("test", "--list").json["cases"]) == len(run.json["cases"])
     assert statuses(as_json("test", "--build-only")) == {"skipped"}

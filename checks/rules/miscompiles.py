@@ -126,7 +126,11 @@ GCC_BIT_FIELD_CALL = _host_bug(
     pattern=Pattern("a bit-field of fresh heap memory is set, and a function that is not inlined sets its neighbours"),
     untried=({"gcc": ">=12.2,<12.5"}, {"gcc": ">=13.2,<13.4"}),
     cure=(Cure(host_flags=("-fno-ipa-modref",)),),
-    remedy=(RemedyTemplate("add -fno-ipa-modref, as --fix does; or use gcc 13.4, or 14.2 or later"),),
+    remedy=(
+        RemedyTemplate(
+            "add -fno-ipa-modref (--fix does, if no other cure covers it); or use gcc 13.4, or 14.2 or later"
+        ),
+    ),
     sources=(f"{_GCC_BUG}111613",),
     fires_on=(machine("gcc=13.3"), failed_trial("gcc-bit-field-call", "gave 0, and 1 is right", "run-failed")),
     silent_on=(machine("gcc=13.4"),),
@@ -163,7 +167,11 @@ GCC_EMPTY_COPY = _host_bug(
     pattern=Pattern("a string is emptied, and memcpy then copies zero or one byte into it"),
     untried=({"gcc": "==10.4.*"}, {"gcc": "==11.4.*"}, {"gcc": ">=12.2,<12.4"}, {"gcc": "==13.2.*"}),
     cure=(Cure(host_flags=("-fno-optimize-strlen",)),),
-    remedy=(RemedyTemplate("add -fno-optimize-strlen, as --fix does; or use gcc 12.4, or 13.3 or later"),),
+    remedy=(
+        RemedyTemplate(
+            "add -fno-optimize-strlen (--fix does, if no other cure covers it); or use gcc 12.4, or 13.3 or later"
+        ),
+    ),
     sources=(f"{_GCC_BUG}110914",),
     fires_on=(machine("gcc=11.4"),),
     silent_on=(machine("gcc=12.4"),),
@@ -176,7 +184,9 @@ GCC_TAIL_COPY = _host_bug(
     pattern=Pattern("a local buffer is filled backwards, and a last call copies it with strncpy; 1 if they match"),
     untried=({"gcc": "==12.2.*"},),
     cure=(Cure(host_flags=("-fno-builtin-strncpy",)),),
-    remedy=(RemedyTemplate("add -fno-builtin-strncpy, as --fix does; or use gcc 12.3 or later"),),
+    remedy=(
+        RemedyTemplate("add -fno-builtin-strncpy (--fix does, if no other cure covers it); or use gcc 12.3 or later"),
+    ),
     sources=(f"{_GCC_BUG}109609",),
     fires_on=(machine("gcc=12.2"),),
     silent_on=(machine("gcc=12.3"),),

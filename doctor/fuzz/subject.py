@@ -16,7 +16,7 @@ from gpudoctor.fuzz.source import SUFFIXES, device_batch, host_batch
 from gpudoctor.model.facts import BuildType, Facts
 from gpudoctor.model.results import Plan
 from gpudoctor.model.text import first_errors
-from gpudoctor.plan.configure import configure, for_one_gpu
+from gpudoctor.plan.configure import configure, for_one_gpu, host_side_of_nvcc
 from gpudoctor.probe.child import script_command
 from gpudoctor.system.cache import Cache
 from gpudoctor.system.process import Result
@@ -90,7 +90,10 @@ class Subject:
     def _plan(self, build_type: BuildType, cure: Flags = ()) -> Plan:
         plan = configure(self._facts, build_type, device_debug=build_type == "Debug")
         if self.side == "host":
-            return replace(plan, cxx_flags=(*plan.cxx_flags, *_EXACT_ON_HOST, *cure))
+            # --flags reach host code through nvcc, and CXXFLAGS directly. A program is built under both.
+            through_nvcc = host_side_of_nvcc(plan, self._facts)
+            flags = plan.cxx_flags if set(through_nvcc) <= set(plan.cxx_flags) else (*through_nvcc, *plan.cxx_flags)
+            return replace(plan, cxx_flags=(*flags, *_EXACT_ON_HOST, *cure))
         plan = for_one_gpu(plan, self._facts, f"sm_{self.target.capability}")
         return replace(plan, cuda_flags=(*plan.cuda_flags, *_EXACT_ON_DEVICE, *cure))
 

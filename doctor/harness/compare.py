@@ -1,13 +1,17 @@
 """Holding what a kernel left in memory against what was expected."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gpudoctor.harness.cases import DeclaredCase
 from gpudoctor.harness.data import Array, Buffer
 from gpudoctor.harness.dtypes import element_type
-from gpudoctor.harness.tolerance import largest
+from gpudoctor.model.results import CaseResult
+
+_ONLY_ZEROS = "zeros would pass too: the reference gives nothing else for these inputs"
+_ADDS_NOTHING = "a kernel that does nothing would pass too: the reference adds only zeros for these inputs"
 
 
 def problems(
@@ -32,19 +36,52 @@ def problems(
 def why_empty(case: DeclaredCase, buffers: Sequence[Buffer]) -> str:
     """Why passing would say nothing of the kernel's arithmetic, or nothing if it would."""
     outputs = [buffer.expected for buffer in buffers if buffer.expected is not None and buffer.expected.size]
-    is_meant = case.exact or not case.inputs or any(each.edges or each.fill is not None for each in case.inputs)
+    is_meant = _has_chosen_values(case) or any(each.fill is not None for each in case.inputs)
     if outputs and not is_meant and all(np.isnan(expected).all() for expected in outputs):
         return "it proves nothing: the reference gives only NaN for these inputs"
     return ""
 
 
 def weakness(case: DeclaredCase, buffers: Sequence[Buffer]) -> str:
-    """A remark on a tolerance that the case chose itself, or nothing."""
-    for buffer in buffers:
-        is_float = buffer.expected is not None and element_type(buffer.guarded.dtype).is_float
-        if is_float and case.atol and not case.exact and 0 < largest(np.asarray(buffer.expected)) <= case.atol:
-            return f"zeros would pass too: atol is larger than every value of {buffer.name}"
+    """A remark if a kernel that computes nothing would pass too, or nothing."""
+    outputs = [(each, each.expected.ravel()) for each in buffers if each.expected is not None and each.expected.size]
+    with np.errstate(all="ignore"):
+        for buffer, expected in outputs:
+            # The largest value is the one that zeros are furthest from.
+            top = expected[[np.argmax(np.abs(expected))]]
+            if top[0] != 0 and _would_pass(case, buffer, np.zeros(1, buffer.guarded.dtype), top):
+                return f"zeros would pass too: the tolerance is larger than every value of {buffer.name}"
+        if not outputs or _has_chosen_values(case):
+            return ""
+        if not any(expected.any() for _, expected in outputs):
+            return _ONLY_ZEROS
+        if all(buffer.accumulates and np.array_equal(buffer.payload(), expected) for buffer, expected in outputs):
+            return _ADDS_NOTHING
+        if all(np.isnan(expected).all() for _, expected in outputs):
+            return "NaN would pass too: the reference gives nothing else for these inputs"
+        if all(_would_pass(case, buffer, buffer.payload(), expected) for buffer, expected in outputs):
+            return "a kernel that does nothing would pass too: the outputs start within the tolerance of the result"
     return ""
+
+
+def without_idle_remarks(results: Sequence[CaseResult]) -> list[CaseResult]:
+    """A result that is rightly zero, as of an empty matrix, is a fair edge case beside others that prove more."""
+    proved = {result.operator for result in results if result.status == "passed" and not result.remark}
+    return [
+        replace(each, remark="") if each.operator in proved and each.remark in (_ONLY_ZEROS, _ADDS_NOTHING) else each
+        for each in results
+    ]
+
+
+def _has_chosen_values(case: DeclaredCase) -> bool:
+    """Whether the case's author can be taken to know what the reference gives."""
+    is_constant = any(each.fill is not None and not callable(each.fill) for each in case.inputs)
+    return case.exact or not case.inputs or is_constant or any(each.edges for each in case.inputs)
+
+
+def _would_pass(case: DeclaredCase, buffer: Buffer, actual: Array, expected: Array) -> bool:
+    # A few values usually settle it.
+    return not any(_wrong_elements(case, buffer, actual[:end], expected[:end]).size for end in (64, None))
 
 
 def _bits(array: Array) -> Array:
@@ -86,6 +123,8 @@ def _mismatch(case: DeclaredCase, buffer: Buffer, actual: Array, expected: Array
         return f"{message}; the kernel assigned, but the output is ADD_TO"
     if not buffer.accumulates and wrong.size == actual.size and np.isnan(actual).all():
         return f"{message}; all are NaN, as when a kernel accumulates into an ASSIGN_TO output"
+    if case.atol is None and buffer.atol < element_type(actual.dtype).atol:
+        return f"{message}; the values are small, so atol is {buffer.atol:.2g}, unless the case gives its own"
     return message
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpudoctor.compile.build import Built
 from gpudoctor.harness.cases import DeclaredCase, Place
-from gpudoctor.harness.compare import problems, weakness, why_empty
+from gpudoctor.harness.compare import problems, weakness, why_empty, without_idle_remarks
 from gpudoctor.harness.data import Array, Data, make_data
 from gpudoctor.harness.digests import input_digest, output_digest
 from gpudoctor.harness.libraries import Libraries
@@ -74,7 +74,7 @@ class Runner:
             for done, future in enumerate(cases + trials):
                 self._workspace.progress(f"Running in {plan.build_type}: {done}/{len(cases + trials)}")
                 results += future.result()
-            return results
+            return without_idle_remarks(results)
         finally:
             in_order.shutdown(wait=False, cancel_futures=True)
             pool.shutdown(cancel_futures=True)

@@ -11,6 +11,8 @@ from gpudoctor.harness.dtypes import element_type, float_limits
 _SHARE = 0.01
 # Times what rounding the inputs once more does to the result. A long sum rounds many times.
 _ROUNDINGS = 100
+# A kernel may cancel against a constant, as in 1 - cos(x), which leaves about this many roundings of 1.
+_ROUNDINGS_OF_ONE = 4
 
 
 def largest(values: NDArray[Any]) -> float:
@@ -29,4 +31,7 @@ def scaled_atol(expected: NDArray[Any], nudged: NDArray[Any], dtype: np.dtype[An
     # A result that is only what is left when large terms cancel says nothing of the size of their rounding errors.
     if not is_small(expected, dtype) or noise > _SHARE * scale:
         return usual
-    return min(usual, max(_SHARE * scale, _ROUNDINGS * noise, float_limits(dtype)[0]))
+    # The narrow types are computed in float32. A result below one rounding of 1 cannot have come about in that way.
+    rounding = float_limits(np.dtype(np.float64 if dtype.itemsize == 8 else np.float32))[2]
+    against_one = min(_ROUNDINGS_OF_ONE * rounding, scale / 2) if scale > rounding / 2 else 0
+    return min(usual, max(_SHARE * scale, _ROUNDINGS * noise, against_one, float_limits(dtype)[0]))
