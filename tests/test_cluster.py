@@ -84,7 +84,7 @@ def test_busy_and_drained_nodes_are_not_passed(cluster):
     try:
         wait_for(lambda: "RUNNING" in cluster.run("squeue", "-ho", "%T").out)
         run = cluster.fleet("slurm", "check", "--partition", "stock", JSON)
-        assert (run.code, reasons(run), run.json["bad"]) == (1, {"n2": "drained", "n3": "busy"}, ["n2"]), run
+        assert (run.code, reasons(run), run.json["bad"]) == (1, {"n2": "drained", "n3": "busy"}, []), run
         assert "new fan" in run.json["unanswered"]["n2"]
         assert cluster.run("squeue", "-ho", "%j").out.split() == ["other"]
     finally:
@@ -95,8 +95,18 @@ def test_busy_and_drained_nodes_are_not_passed(cluster):
 def test_what_slurm_refuses_is_not_taken_for_a_busy_node(cluster):
     run = cluster.fleet("slurm", "check", "-w", "n1", "--via-options", "--mem=100T", JSON)
     assert reasons(run) == {"n1": "could not run"} and "emory" in run.json["unanswered"]["n1"], run
-    run = cluster.fleet("slurm", "check", "--partition", "nowhere")
+    assert reasons(cluster.fleet("slurm", "check", "-w", "n1", "--gres=gpu:8", JSON)) == {"n1": "could not run"}
+    run = cluster.fleet("slurm", "check", "-w", "n1", "--partition", "nowhere")
     assert run.code == 2 and "nowhere" in run.err
+
+
+def test_a_frozen_controller_is_no_fault_of_the_nodes(cluster):
+    cluster.run("pkill", "-STOP", "slurmctld")
+    try:
+        run = cluster.fleet("slurm", "check", "-w", "n[1-3]", "--deadline=4")
+    finally:
+        cluster.run("pkill", "-CONT", "slurmctld")
+    assert run.code == 2 and "controller did not answer sinfo in 4 s" in run.err
 
 
 @either_way

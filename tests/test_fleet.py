@@ -30,7 +30,7 @@ def report(number=0, *, digests=None, given="in", status="passed", state=None, *
     result = verdict(machine(**{"gpus": gpus, "system": {"hostname": f"host{number}"}, **changes}))
     if digests:
         case = CaseResult("mul[2]/gpu", "mul", "gpu", status, case="mul[2]", input_digest=given)
-        cases = tuple(replace(case, device=index, digest=digest) for index, digest in enumerate(digests))
+        cases = tuple(replace(case, id=f"{case.id}{i}", device=i, digest=digest) for i, digest in enumerate(digests))
         result = replace(result, cases=cases, ok=result.ok and status == "passed")
     return render(result, False)
 
@@ -72,7 +72,7 @@ def test_the_majority_stands_once_and_each_odd_group_starts_with_its_cause():
 def test_a_tie_has_no_majority_and_a_baseline_decides():
     reports = (report(), report(), report(**OTHER_GCC), report(**OTHER_GCC), report(driver={"version": "620.2"}))
     tie = judged(*reports)
-    assert (tie.ok, tie.standard, tie.odd, tie.bad) == (False, "none", ("n5",), ("n5",))
+    assert (tie.ok, tie.standard, tie.odd, tie.bad) == (False, "none", ("n5",), ())
     assert "There is no majority" in gpudoctor("fleet", "compare", saved(*reports)).out
     run = as_json("fleet compare", "saved", "--baseline", "saved/n5.json")
     assert (run.json["groups"][0]["nodes"], run.json["odd"]) == (["n5"], ["n1", "n2", "n3", "n4"])
@@ -85,6 +85,36 @@ def test_nodes_that_all_fail_alike_fail_and_a_sound_one_among_them_is_not_bad():
     assert (judged(broken, broken).ok, judged(broken, broken).bad) == (False, ("n1", "n2"))
     mixed = judged(broken, broken, report())
     assert (mixed.odd, mixed.bad) == (("n3",), ("n1", "n2"))
+    run = gpudoctor("fleet", "compare", saved(report(), broken), "--baseline=saved/n2.json")
+    assert run.code == 2 and "the report of a failure" in run.err
+
+
+@pytest.mark.parametrize(
+    ("majority", "bad"),
+    [
+        ({"state": {"ecc_errors": 1}, "digests": "aa"}, ("n1", "n2")),
+        ({"gpus": ()}, ()),
+        ({}, ()),
+        ({"digests": "a"}, ()),
+    ],
+    ids=["sick", "no-gpu", "untested", "one-gpu-tested"],
+)
+def test_a_node_is_not_bad_for_being_better_than_the_majority(majority, bad):
+    fleet = judged(report(**majority), report(**majority), report(digests="aa"))
+    assert (fleet.ok, fleet.odd, fleet.bad) == (False, ("n3",), bad)
+
+
+def test_no_node_is_bad_if_none_answers():
+    run = gpudoctor("fleet", "compare", saved("Permission denied", "Permission denied"), "--format=nodes")
+    assert (run.code, run.out) == (1, "") and "Permission denied" in run.err
+
+
+def test_a_node_that_fails_under_a_stricter_policy_is_not_in_the_majority():
+    strict = json.dumps(json.loads(report()) | {"ok": False})
+    assert [[change.key for change in group.differences] for group in judged(report(), report(), strict).groups] == [
+        [],
+        ["verdict"],
+    ]
 
 
 def test_a_test_that_did_not_run_or_failed_is_a_difference():
@@ -94,7 +124,9 @@ def test_a_test_that_did_not_run_or_failed_is_a_difference():
         ["not run"],
         ["failed in mul"],
     ]
-    assert (fleet.failed, fleet.groups[2].failed_cases[0].id) == (("n4",), "mul[2]/gpu")
+    partly = judged(*[report(digests="aa")] * 2, report(digests="a"))
+    assert (partly.bad, partly.groups[1].differences[0].b) == (("n3",), "passed, but ran on only 1 of 2 GPUs")
+    assert (fleet.failed, fleet.groups[2].failed_cases[0].id) == (("n4",), "mul[2]/gpu0")
 
 
 def test_one_wrong_bit_names_its_node_and_gpu_and_markdown_hides_the_uuid():
@@ -127,7 +159,11 @@ def test_a_late_or_busy_node_has_not_passed_and_a_busy_one_is_not_bad():
     full["cases"] = [case | {"out_of_memory": True} for case in full["cases"]]
     fleet = judged(report(), report(cut_short="Running"), json.dumps(full))
     assert (fleet.ok, fleet.unanswered["n2"], fleet.bad) == (False, "timed out: Running", ("n2",))
-    assert fleet.unanswered["n3"].startswith("busy")
+    assert fleet.unanswered["n3"].startswith("busy") and [group.nodes for group in fleet.groups] == [("n1",)]
+    assert judged(json.dumps(full)).groups == ()
+    full["facts"]["host"]["version"] = "13.4.0"
+    fleet = judged(report(), report(), json.dumps(full))
+    assert (fleet.odd, fleet.bad, list(fleet.unanswered)) == (("n3",), ("n3",), ["n3"])
 
 
 def test_reports_as_they_are_really_saved_and_those_of_the_first_release():
@@ -138,6 +174,7 @@ def test_reports_as_they_are_really_saved_and_those_of_the_first_release():
         json.dumps(json.loads(text), sort_keys=True),
         f"== CUDA {{banner}} ==\ngpudoctor: a note\n{text}\nlogout\n",
         report(**OTHER_GCC) + "\n" + text,
+        f'banner\n{json.dumps(json.loads(text))}\n{{"level": "info"}}\n',
     ]
     assert gpudoctor("fleet", "compare", saved(text, *forms)).code == 0
     shutil.copy(REPOSITORY / "tests/saved/report-1.json", "saved/old.json")
@@ -208,6 +245,7 @@ def test_folding():
         (["check", "-w", "../a"], "not a node's name"),
         (["check", "-w", "a", "--gres", "gpu:1"], "--via slurm"),
         (["check", "-w", "a", "--expect-gpu", "8"], "No such option"),
+        (["check", "-w", "a", "--expect-gpus", "eight"], "eight"),
         (["test", "-w", "a", "--list"], "cannot be passed on"),
         (["check", "-w", "a", "--baseline", "/dev/null"], "cannot be the baseline"),
         (["compare", "nowhere"], "cannot read the folder nowhere"),

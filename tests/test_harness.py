@@ -235,7 +235,7 @@ k.case([Dense(256, low=-1e-3, high=1e-3)], [Dense(256)], {"form": 0}, name="cos"
 k.case([Dense(256, low=7, high=10)], [Dense(256)], {"form": 1}, name="tanh")
 k.case([Dense(256, low=-1e-3, high=1e-3)], [Dense(256)], {"form": 2}, name="zeros")
 k.case([Dense(256)], [Dense(256, mode=ADD_TO)], {"form": 3}, name="small-step")
-relu = FunctionCompare("relu", kernel="k", reference=lambda x, form: np.maximum(x, 0))
+relu = FunctionCompare("r", kernel="k", reference=lambda x, form: np.maximum(x, 0))
 relu.case([Dense(256, low=-2, high=-1)], [Dense(256)], {"form": 2}, name="relu")
 k.case([Dense(256)], [Dense(256)], {"form": 4}, name="own-rtol", rtol=1)
 k.case([Dense(256, fill=lambda random, shape: -1 - random.random(shape))], [Dense(256)], {"form": 5}, name="nan")

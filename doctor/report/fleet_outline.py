@@ -50,7 +50,9 @@ def _heading(fleet: Fleet, nodes: Sequence[str]) -> str:
     if fleet.standard == "none":
         return "There is no majority: the largest groups are of one size. --baseline REPORT names the standard."
     if not nodes:
-        return "The baseline, which no node matches:"
+        return f"The {fleet.standard}, which no node with a verdict matches:"
+    if fleet.standard == "majority" and len(nodes) < len(fleet.odd):
+        return f"The largest group, though it is less than half, {_count(nodes)}: {fold(nodes)}"
     return f"The {fleet.standard}, {_count(nodes)}: {fold(nodes)}"
 
 
@@ -80,8 +82,11 @@ def _unanswered(fleet: Fleet, verbose: bool) -> Iterator[Block]:
 
 
 def _verdict(fleet: Fleet) -> Line:
-    nodes = [*(node for group in fleet.groups for node in group.nodes), *fleet.unanswered]
+    nodes = list({*(node for group in fleet.groups for node in group.nodes), *fleet.unanswered})
     if fleet.ok:
+        _, _, reservation = fleet.expected["tests"].partition(", but ")
+        if reservation:
+            return Line(f"All agree: {_count(nodes)}. The tests passed, but {reservation}.", "warning")
         return Line(f"All passed, and agree: {_count(nodes)}", "good")
     kinds = {"failed": fleet.failed, "odd": fleet.odd, "unanswered": list(fleet.unanswered)}
     parts = [f"{len(theirs):,} {kind} ({fold(theirs)})" for kind, theirs in kinds.items() if theirs]

@@ -47,8 +47,7 @@ class _PassingOn(Command):
     """Takes the options of `check` or `test` for its arguments, with their values, whatever those look like."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        on_node = importlib.import_module(f"gpudoctor.cli.commands.{self.name}").command
-        ours, theirs = _whether_each_takes_a_value(self), _whether_each_takes_a_value(on_node)
+        ours, theirs = _whether_each_takes_a_value(self), _whether_each_takes_a_value(_on_node(self.name or ""))
         kept: list[str] = []
         passed: list[str] = []
         words = iter(args)
@@ -63,6 +62,11 @@ class _PassingOn(Command):
             if takes_value.get(name) and not equals:
                 side += itertools.islice(words, 1)
         return super().parse_args(ctx, [*kept, "--", *passed] if passed else kept)
+
+
+def _on_node(name: str) -> click.Command:
+    found: click.Command = importlib.import_module(f"gpudoctor.cli.commands.{name}").command
+    return found
 
 
 def _whether_each_takes_a_value(command: click.Command) -> dict[str, bool]:
@@ -125,15 +129,16 @@ def _add_asking(name: Literal["check", "test"], summary: str) -> None:
             raise UsageError("name the nodes, as in -w 'gpu[001-128]'; or take a partition's with --via slurm")
         if not 1 <= fanout <= _MOST_FANOUT:
             raise UsageError(f"--fanout must be from 1 to {_MOST_FANOUT}")
+        parse_deadline(seconds)
         _need_clustershell()
         from gpudoctor.workflows.fleet.ask import Query, ask
 
         words = [word for text in via_options for word in split(text, "--via-options")]
         query = Query(
             _for_nodes(name, arguments),
-            parse_deadline(seconds).seconds,
+            seconds,
             fanout,
-            slurm=Slurm(partition, gres, words) if is_slurm else None,
+            slurm=Slurm(seconds, partition, gres, words) if is_slurm else None,
             ssh_options=words,
             program=program,
             save_in=save_in,
@@ -183,6 +188,8 @@ def _for_nodes(name: str, arguments: Sequence[str]) -> list[str]:
     given = {argument.partition("=")[0] for argument in arguments}
     if refused := given.intersection(_NOT_FOR_NODES):
         raise UsageError(f"{min(refused)} cannot be passed on to the nodes")
+    # What every node would refuse is better refused here.
+    _on_node(name).make_context(f"gpudoctor {name}", list(arguments))
     every_gpu = ["--device=all"] if name == "test" and not given & {"--device", "--cpu-only"} else []
     return [name, *every_gpu, *arguments]
 
@@ -194,8 +201,9 @@ def _renderer(output: str) -> Callable[[Fleet, bool], str]:
 
 
 def _bad_nodes(fleet: Fleet, verbose: bool) -> str:
-    if fleet.standard == "none" and fleet.groups:
-        notify(
-            "there is no majority, so the largest groups are not listed for differing; --baseline names the standard"
-        )
+    if not fleet.groups and fleet.unanswered and not fleet.bad:
+        node, why = next(iter(fleet.unanswered.items()))
+        notify(f"no node gave a verdict, so none is listed; {node}: {why}")
+    elif fleet.standard == "none":
+        notify("there is no majority, so no node is listed for differing; --baseline names the standard")
     return printable(fold(fleet.bad, for_slurm=True))

@@ -1,6 +1,7 @@
 """One node's answer, cut down to what the comparison needs, so that thousands fit in memory."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -9,11 +10,11 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.model.results import CaseResult, Finding, Report
 from gpudoctor.model.text import first_errors, shorten
 from gpudoctor.workflows.fleet.cases import Cases, parse_report
-from gpudoctor.workflows.fleet.traits import DECIDING_BITS, Traits, traits_of
+from gpudoctor.workflows.fleet.traits import DECIDING_BITS, TESTS, Traits, traits_of
 from gpudoctor.workflows.saved import report_from
 
 Reason = Literal["unreachable", "busy", "drained", "timed out", "garbled", "no gpudoctor", "could not run", "no report"]
-_START = '{\n  "schema":'
+_START = re.compile(r'(?m)(?:^|(?<=\}))\{\s*"')
 _BUSY, _LATE = "gpu-busy", "deadline-exceeded"
 # They are most of a report, and its findings say what came of them.
 _UNUSED_FACTS = ("trials", "attempts", "fixes", "environment", "project")
@@ -48,6 +49,11 @@ class Summary(NamedTuple):
     findings: tuple[Finding, ...]
     failed_cases: tuple[CaseResult, ...]
     gpus: tuple[GpuResults, ...]
+    gpu_count: int
+    # On how many GPUs tests passed.
+    gpus_tested: int
+    # A GPU had no room for all of the work. What the report does show is still compared.
+    is_busy: bool
 
 
 Answer = Summary | Silence
@@ -55,9 +61,17 @@ Answer = Summary | Silence
 
 def report_in(output: str) -> str | None:
     """The last report in a node's output, among whatever its login scripts or its container's log add."""
-    start = output.rfind(_START)
-    end = output.find("\n}", start)
-    return output[start : end + 2] + "\n" if 0 <= start < end else None
+    for start in reversed([match.start() for match in _START.finditer(output)]):
+        try:
+            data, end = json.JSONDecoder().raw_decode(output, start)
+        except (ValueError, RecursionError):
+            # The last report is cut short, and an earlier one is out of date.
+            if '"schema"' in output[start : start + 100]:
+                return None
+        else:
+            if "facts" in data:
+                return output[start:end] + "\n"
+    return None
 
 
 def read_answer(text: str) -> Answer:
@@ -69,8 +83,9 @@ def read_answer(text: str) -> Answer:
     except UsageError as error:
         return Silence("garbled", str(error))
     except json.JSONDecodeError as error:
-        is_json = _START in text or text.lstrip().startswith("{")
-        return Silence("garbled", f"not valid JSON: {error}" if is_json else " ".join(first_errors(text, 1)))
+        if '"schema"' in text or text.lstrip().startswith("{"):
+            return Silence("garbled", f"it is cut short, or its lines have a prefix; not valid JSON: {error}")
+        return Silence("garbled", " ".join(first_errors(text, 1)))
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         return Silence("garbled", "it is not laid out as the reports of `check` and `test` are")
 
@@ -96,19 +111,24 @@ def _summarise(data: dict[str, Any], cases: Cases) -> Answer:
     has_fault = bool(failed) or any(finding.severity == "error" for finding in lasting)
     if not has_fault and _LATE in passing:
         return Silence("timed out", report.facts.cut_short)
-    if not has_fault and (passing or cases.bad):
-        return Silence("busy", "a GPU has no room for the tests")
-    traits = traits_of(replace(report, findings=lasting), _tests(cases, failed))
+    is_busy = not has_fault and bool(passing or cases.bad)
+    ok = (report.ok or is_busy) and not has_fault
+    gpu_count, tested = len(report.facts.gpus), len(cases.passed_on - {"cpu", "gpu"}) or int("gpu" in cases.passed_on)
+    traits = traits_of(replace(report, findings=lasting, ok=ok), _tests(cases, failed, tested, gpu_count))
+    if is_busy:
+        del traits[TESTS]
     gpus = _gpu_results(cases, report, [data.get("gpudoctor"), *(traits[name] for name in DECIDING_BITS)])
-    return Summary(report.ok and not has_fault, traits, lasting, tuple(failed[:_MOST_FAILED_CASES]), gpus)
+    return Summary(ok, traits, lasting, tuple(failed[:_MOST_FAILED_CASES]), gpus, gpu_count, tested, is_busy)
 
 
-def _tests(cases: Cases, failed: Sequence[CaseResult]) -> str:
+def _tests(cases: Cases, failed: Sequence[CaseResult], gpus_tested: int, gpu_count: int) -> str:
     if failed:
         return f"failed in {', '.join(sorted({case.operator for case in failed}))}"
     if not cases.passed_on:
         return "not run"
-    return "passed" if "gpu" in cases.passed_on else "passed, but none ran on a GPU"
+    if not gpus_tested:
+        return "passed, but none ran on a GPU"
+    return "passed" if gpus_tested >= gpu_count else f"passed, but ran on only {gpus_tested} of {gpu_count} GPUs"
 
 
 def _gpu_results(cases: Cases, report: Report, toolchain: Sequence[object]) -> tuple[GpuResults, ...]:

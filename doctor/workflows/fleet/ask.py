@@ -26,7 +26,7 @@ exec 3<&0; "$program" "$@" 3<&- & work=$!; {{ read -r _ <&3; kill $work; }} >/de
 wait $work; code=$?; kill $watcher 2>/dev/null; exit $code"""
 # Seconds of the deadline that are left for reaching a node and for its report's way back.
 _MOST_RESERVE = 20
-_SLURM_IS_BUSY = r"(?i)nodes are busy|immediate|temporarily|not available|queued|priority"
+_SLURM_IS_BUSY = r"(?i)nodes are busy|immediate|temporarily|required node not available|queued|priority"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,11 @@ def ask(patterns: Sequence[str], query: Query, progress: Progress) -> dict[str, 
     for tool in ("srun", "sinfo", "scancel") if slurm else ("ssh",):
         if not shutil.which(tool):
             raise UsageError(f"{tool} is not on PATH")
-    nodes = engine.checked(slurm.nodes()) if slurm and not patterns else engine.expand(patterns)
+    nodes = engine.expand(patterns) if patterns else []
+    if slurm:
+        # Even for nodes that were named: a mistyped partition or a silent controller is no fault of theirs.
+        in_partition = slurm.nodes(must_have_some=not nodes or bool(slurm.partition))
+        nodes = nodes or engine.checked(in_partition)
     if query.save_in:
         folder.start_saving(query.save_in, nodes)
     answers: dict[str, Answer] = {}
@@ -88,7 +92,7 @@ def ask(patterns: Sequence[str], query: Query, progress: Progress) -> dict[str, 
         engine.over_ssh(nodes, query.command, query.ssh_options, query.deadline, query.fanout, on_end)
         return answers
     try:
-        engine.through(slurm.srun(query.deadline), nodes, query.command, query.deadline, query.fanout, on_end)
+        engine.through(slurm.srun(), nodes, query.command, query.deadline, query.fanout, on_end)
     finally:
         # The jobs have a time limit too, and a controller that does not answer must not cost the answers.
         with contextlib.suppress(UsageError):

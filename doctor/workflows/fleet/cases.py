@@ -12,6 +12,7 @@ class Cases(NamedTuple):
     """What the comparison needs of them."""
 
     bad: list[dict[str, Any]]
+    # "cpu", "gpu0" and so on; or "gpu" where a case does not say which.
     passed_on: frozenset[str]
     # By a GPU's index, a line of JSON with each case's id, input digest and digest.
     digests: dict[int, str]
@@ -46,6 +47,11 @@ def _summarise(cases: Sequence[dict[str, Any]]) -> Cases:
             by_device[case["device"]].append("\t".join((case["case"], case["input_digest"], case["digest"])))
     return Cases(
         bad=[case for case in cases if case["status"] not in ("passed", "skipped")],
-        passed_on=frozenset(case["place"] for case in cases if case["status"] == "passed"),
+        passed_on=frozenset(_where(case) for case in cases if case["status"] == "passed"),
         digests={device: json.dumps(entries) for device, entries in by_device.items()},
     )
+
+
+def _where(case: dict[str, Any]) -> str:
+    # The first release has the index only at the end of the id, and only with several GPUs.
+    return str(case["id"].rpartition("/")[2] if case.get("device") is None else f"gpu{case['device']}")

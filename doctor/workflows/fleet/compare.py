@@ -11,10 +11,12 @@ from gpudoctor.model.rule import seen
 from gpudoctor.rules.book import bundled
 from gpudoctor.rules.findings import make_finding
 from gpudoctor.workflows.fleet.answers import Answer, Silence, Summary
-from gpudoctor.workflows.fleet.traits import KINDS, NONE, TESTS, WRONG_GPUS, Traits
+from gpudoctor.workflows.fleet.bad_nodes import bad_nodes
+from gpudoctor.workflows.fleet.traits import KINDS, NONE, TESTS, VERDICT, WRONG_GPUS, Traits
 from gpudoctor.workflows.fleet.voting import wrong_gpus
 
 _MOST_WORDINGS = 8
+_BUSY = Silence("busy", "a GPU has no room for the tests")
 
 
 def compare(answers: Mapping[str, Answer], baseline: Summary | None = None) -> Fleet:
@@ -23,33 +25,34 @@ def compare(answers: Mapping[str, Answer], baseline: Summary | None = None) -> F
     silent = {node: answer for node, answer in ordered.items() if isinstance(answer, Silence)}
     reports = _with_wrong_gpus({node: each for node, each in ordered.items() if isinstance(each, Summary)}, baseline)
     usual = _commonest(list(reports.values()))
-    alike: dict[tuple[tuple[str, ...], bool], list[str]] = defaultdict(list)
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for node, report in reports.items():
-        alike[tuple(report.traits.get(name, value) for name, value in usual.items()), report.ok].append(node)
+        alike[tuple(report.traits.get(name, value) for name, value in usual.items())].append(node)
     largest_first = sorted(alike.values(), key=len, reverse=True)
     traits = [usual | reports[nodes[0]].traits for nodes in largest_first]
-
     standard, expected = _standard(largest_first, traits, baseline, usual)
-    groups = [
-        _group(nodes, reports, _differences(own, expected)) for nodes, own in zip(largest_first, traits, strict=True)
-    ]
+
+    groups = []
+    for nodes, own in zip(largest_first, traits, strict=True):
+        differences = _differences(own, expected)
+        # A busy node can be seen to differ, but not to pass.
+        if judged := [node for node in nodes if differences or not reports[node].is_busy]:
+            groups.append(_group(judged, reports, differences))
     groups.sort(key=lambda group: bool(group.differences))
-    # In a tie, nothing says which of the largest groups is right.
-    odd = [
-        each for each in groups if each.differences and (standard != "none" or len(each.nodes) < len(groups[0].nodes))
-    ]
-    failed = [group for group in groups if not group.ok]
-    # To differ from a majority that fails is no fault, and a busy node is only at work.
-    is_standard_sound = standard != "majority" or groups[0].ok
-    bad = {*_nodes(failed), *(_nodes(odd) if is_standard_sound else ())}
-    bad |= {node for node, silence in silent.items() if silence.reason != "busy"}
+    silent |= {node: _BUSY for node, report in reports.items() if report.is_busy}
+    odd = [group for group in groups if group.differences]
+    ok = bool(groups) and not (silent or odd) and all(group.ok for group in groups)
+    if standard == "none":
+        # In a tie, nothing says which of the largest groups is right.
+        odd = [group for group in odd if len(group.nodes) < len(largest_first[0])]
+    model = baseline or (reports[largest_first[0][0]] if standard == "majority" else None)
     return Fleet(
-        ok=bool(groups) and not (silent or failed or any(group.differences for group in groups)),
+        ok=ok,
         groups=tuple(groups),
         odd=_nodes(odd),
-        unanswered={node: str(silence) for node, silence in silent.items()},
-        failed=_nodes(failed),
-        bad=in_order(bad),
+        unanswered={node: str(silent[node]) for node in ordered if node in silent},
+        failed=_nodes([group for group in groups if not group.ok]),
+        bad=() if ok else in_order(bad_nodes(reports, _nodes(odd), silent, model)),
         standard=standard,
         expected=expected,
         notes=tuple(_notes(reports, usual)),
@@ -95,11 +98,10 @@ def _standard(
 
 
 def _differences(own: Traits, expected: Traits) -> tuple[Change, ...]:
-    return tuple(
-        Change(KINDS.get(name, "cause"), name, expected.get(name), value)
-        for name, value in own.items()
-        if value != expected.get(name)
-    )
+    names = [name for name, value in own.items() if value != expected.get(name)]
+    # The verdict follows from the rest, unless the nodes were given different policies.
+    names = [name for name in names if name != VERDICT] or names
+    return tuple(Change(KINDS.get(name, "cause"), name, expected.get(name), own[name]) for name in names)
 
 
 def _group(nodes: Sequence[str], reports: Mapping[str, Summary], differences: tuple[Change, ...]) -> NodeGroup:
@@ -126,8 +128,10 @@ def _with_everyones_evidence(finding: Finding, nodes: Sequence[str], reports: Ma
 
 
 def _notes(reports: Mapping[str, Summary], usual: Traits) -> Iterator[str]:
-    if partial := [node for node, report in reports.items() if usual.keys() - report.traits.keys()]:
+    if partial := [node for node, report in reports.items() if usual.keys() - {TESTS, *report.traits}]:
         yield f"The reports of {fold(partial)} tell less than the others, and were compared by what they tell."
+    if not reports:
+        yield "No node gave a report, which points to the options or to this machine. So none is listed as bad."
     if reports and all(report.traits["GPUs"] == NONE for report in reports.values()):
         yield "No node saw a GPU. Under Slurm, ask for them with --gres; --require-gpu makes their absence a failure."
     kinds = Counter(gpu.kind for report in reports.values() for gpu in report.gpus)

@@ -44,6 +44,8 @@ def read_baseline(path: Path) -> Summary:
     answer = read_answer(read_text(path, SIZE_LIMIT))
     if isinstance(answer, Silence):
         raise UsageError(f"{path} cannot be the baseline: {answer.detail}")
+    if not answer.ok:
+        raise UsageError(f"{path} cannot be the baseline: it is the report of a failure")
     return answer
 
 

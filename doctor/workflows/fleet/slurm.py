@@ -12,7 +12,6 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.model.text import first_errors
 from gpudoctor.workflows.fleet.answers import Reason, Silence
 
-_TIMEOUT = 30
 _MOST_WAIT = 5
 # By the words in a node's state, the gravest first.
 _REASONS: dict[str, Reason] = {
@@ -26,34 +25,35 @@ _REASONS: dict[str, Reason] = {
 class Slurm:
     """The jobs of one run."""
 
+    deadline: float
     partition: str = ""
     gres: str = ""
     options: Sequence[str] = ()
     job_name: str = field(default_factory=lambda: f"gpudoctor-{uuid.uuid4().hex[:12]}")
 
-    def nodes(self) -> list[str]:
+    def nodes(self, *, must_have_some: bool) -> list[str]:
         """Those of the partition, or of the default one."""
         chosen = [f"--partition={self.partition}"] if self.partition else []
-        rows = _sinfo("%N|%P", *chosen)
+        rows = _sinfo("%N|%P", chosen, timeout=min(self.deadline, 30))
         nodes = [node for node, partition in rows if self.partition or partition.endswith("*")]
-        if not nodes:
+        if must_have_some and not nodes:
             where = f"the partition '{self.partition}'" if self.partition else "a default partition"
-            raise UsageError(f"Slurm has no node in {where}; name the nodes with -w, or give --partition")
+            raise UsageError(f"Slurm has no node in {where}; `sinfo` lists the partitions")
         return list(dict.fromkeys(nodes))
 
-    def srun(self, deadline: float) -> list[str]:
+    def srun(self) -> list[str]:
         """The start of the command, less the node."""
-        wait = max(1, min(_MOST_WAIT, int(deadline / 8)))
+        wait = max(1, min(_MOST_WAIT, int(self.deadline / 8)))
         # The submitter's PATH would mask a node's own compiler, and its folder may hold a config or not exist there.
         own = ["--nodes=1", "--ntasks=1", "--export=NONE", "--chdir=/", f"--immediate={wait}", "--quiet"]
         chosen = [f"--{name}={value}" for name, value in (("partition", self.partition), ("gres", self.gres)) if value]
-        limit = f"--time={math.ceil(deadline / 60) + 1}"
+        limit = f"--time={math.ceil(self.deadline / 60) + 1}"
         return ["srun", *own, limit, *chosen, *self.options, f"--job-name={self.job_name}"]
 
     def why_not_started(self, said: dict[str, Silence]) -> dict[str, Silence]:
         """srun says the same of nodes that are down, drained and busy, so their states have to tell."""
         try:
-            rows = _sinfo("%N|%T|%E", "--all") if said else []
+            rows = _sinfo("%N|%T|%E", ["--all"], self._time_to_tidy) if said else []
         except UsageError:
             return said
         better = {}
@@ -66,22 +66,27 @@ class Slurm:
 
     def cancel(self) -> None:
         """A job outlives an srun that is killed."""
-        _run("scancel", "--quiet", f"--user={os.getuid()}", f"--name={self.job_name}")
+        _run(["scancel", "--quiet", f"--user={os.getuid()}", f"--name={self.job_name}"], self._time_to_tidy)
+
+    @property
+    def _time_to_tidy(self) -> float:
+        """For a command that comes after the nodes have had their time."""
+        return max(2, self.deadline / 30)
 
 
-def _sinfo(form: str, *options: str) -> list[list[str]]:
+def _sinfo(form: str, options: Sequence[str], timeout: float) -> list[list[str]]:
     columns = form.count("|") + 1
-    lines = _run("sinfo", "--noheader", "--Node", f"--format={form}", *options).splitlines()
+    lines = _run(["sinfo", "--noheader", "--Node", f"--format={form}", *options], timeout).splitlines()
     return [row for line in lines if len(row := line.split("|", columns - 1)) == columns]
 
 
-def _run(*command: str) -> str:
+def _run(command: Sequence[str], timeout: float) -> str:
     try:
         ended = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=timeout
         )
     except subprocess.TimeoutExpired:
-        raise UsageError(f"{command[0]} did not answer in {_TIMEOUT} s") from None
+        raise UsageError(f"Slurm's controller did not answer {command[0]} in {timeout:g} s") from None
     if ended.returncode:
         raise UsageError(f"{command[0]} failed: {' '.join(first_errors(ended.stderr, 1))}")
     return ended.stdout

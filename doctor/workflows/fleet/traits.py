@@ -12,8 +12,8 @@ from gpudoctor.toolchain.requested import host_flags, nvcc_flags
 # From a trait's name to its value, causes first. One that a report does not tell is missing.
 Traits = dict[str, str]
 NONE = "none"
-WRONG_GPUS, FINDINGS, PLAN, TESTS = "wrong GPUs", "findings", "plan", "tests"
-KINDS: dict[str, ChangeKind] = {FINDINGS: "finding", PLAN: "plan", TESTS: "case"}
+WRONG_GPUS, FINDINGS, PLAN, TESTS, VERDICT = "wrong GPUs", "findings", "plan", "tests", "verdict"
+KINDS: dict[str, ChangeKind] = {FINDINGS: "finding", VERDICT: "finding", PLAN: "plan", TESTS: "case"}
 # Besides its model, what a GPU's results may depend on by right.
 DECIDING_BITS = ("driver", "host compiler", "nvcc", "NVRTC", "CuPy")
 _STATES: dict[State, str] = {"absent": NONE, "failed": "broken", "timeout": "hangs", "unknown": "not examined"}
@@ -40,6 +40,7 @@ def traits_of(report: Report, tests: str) -> Traits:
         FINDINGS: _listed(finding.id for finding in report.findings),
         PLAN: _plan(report),
         TESTS: tests,
+        VERDICT: "passed" if report.ok else "failed",
     }
     return {name: value or NONE for name, value in traits.items()}
 
