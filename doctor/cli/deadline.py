@@ -3,15 +3,15 @@
 import contextlib
 import math
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 
 from gpudoctor.cli import STARTED
+from gpudoctor.cli.terminal import show_cursor
 from gpudoctor.model.errors import UsageError
 from gpudoctor.system.deadline import Deadline
-from gpudoctor.system.workspace import open_workspaces
+from gpudoctor.system.workspace import cancel_open_workspaces
 
 _LONGEST = 10**6
 # Seconds that are kept for cleaning up and reporting.
@@ -41,11 +41,10 @@ def enforcing(deadline: Deadline, report: Callable[[], None]) -> Iterator[None]:
         if not claim.acquire(blocking=False):
             return
         try:
-            for workspace in open_workspaces:
-                workspace.processes.cancel()
+            cancel_open_workspaces()
             # If the block is stuck, the watchdog cleans up in its place.
-            if not has_ended.wait(reserve / 3) and sys.stderr.isatty():
-                os.write(2, b"\x1b[?25h\n")  # the spinner hid the cursor
+            if not has_ended.wait(reserve / 3):
+                show_cursor()
             report()
         finally:
             os._exit(1)

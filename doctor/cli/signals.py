@@ -8,8 +8,9 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
+from gpudoctor.cli.terminal import show_cursor
 from gpudoctor.system import process
-from gpudoctor.system.workspace import open_workspaces
+from gpudoctor.system.workspace import cancel_open_workspaces, open_workspaces
 
 _GRACE_SECONDS = 3
 
@@ -26,16 +27,14 @@ def stopping_cleanly() -> Iterator[None]:
 
     def give_up() -> None:
         """A thread may be busy in a user's reference function, which nothing can interrupt. The watchdog cleans up."""
-        if sys.stderr.isatty():
-            sys.stderr.write("\x1b[?25h\n")  # the spinner hid the cursor
+        show_cursor()
         os._exit(announce())
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         if received:
             return
         received.append(number)
-        for workspace in open_workspaces:
-            workspace.processes.cancel()
+        cancel_open_workspaces()
         # While threads are at work, they raise by themselves. Raising here would abandon them mid-write.
         if not open_workspaces:
             raise process.Cancelled
@@ -43,7 +42,7 @@ def stopping_cleanly() -> Iterator[None]:
         deadline.daemon = True
         deadline.start()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in process.STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, on_signal)
     try:

@@ -16,9 +16,8 @@ from typing import TextIO
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.system.foreground import die_with_parent
-from gpudoctor.system.process import Result
+from gpudoctor.system.process import STOP_SIGNALS, Result
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _NOBODY, _FINISHED = -1, -2
 
 
@@ -100,7 +99,7 @@ def _wait(child: int) -> tuple[int, bool]:
         with contextlib.suppress(ProcessLookupError):
             os.kill(child, number)
 
-    before = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     for number, handler in before.items():
         if handler != signal.SIG_IGN:
             signal.signal(number, pass_on)

@@ -30,6 +30,12 @@ def notify(message: str) -> None:
     emit(printable(f"gpudoctor: {message}"), sys.stderr)
 
 
+def show_cursor() -> None:
+    """For an exit that leaves the spinner, which hid it, no time to end. The spinner may still hold `sys.stderr`."""
+    if sys.stderr.isatty():
+        os.write(2, b"\x1b[?25h\n")
+
+
 class _ToTerminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         notify(record.getMessage().replace("\n", " "))

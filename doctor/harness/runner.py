@@ -151,6 +151,7 @@ class Runner:
                             data = make_data(case, selection.seed)
                         request = _request(case, data, built.path, gpus, facts)
                         given = input_digest(case, data) if case.operator.deterministic else ""
+                        remark = weakness(case, data.buffers)
                 # SystemExit and its kin too: this is the user's code, and our own signals reach only the main thread.
                 except BaseException as error:
                     results.append(_reference_failure(result, error))
@@ -159,8 +160,10 @@ class Runner:
                 result = _judged(result, case, reply, data, after, on_cpu)
                 if given and after:
                     result = replace(result, digest=output_digest(data, after), input_digest=given)
-                if place == "cpu" and result.status == "passed":
-                    on_cpu = after
+                if result.status == "passed":
+                    result = replace(result, remark=remark)
+                    if place == "cpu":
+                        on_cpu = after
                 results.append(result)
         return results
 
@@ -264,4 +267,4 @@ def _judged(
         return replace(result, detail="\n".join(found))
     if reason := why_empty(case, data.buffers):
         return replace(result, status="skipped", detail=reason)
-    return replace(result, status="passed", detail=detail, remark=weakness(case, data.buffers))
+    return replace(result, status="passed", detail=detail)

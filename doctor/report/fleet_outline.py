@@ -1,19 +1,20 @@
 """What `fleet` says to people: the standard once, then each group that departs from it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gpudoctor.model.node_sets import fold
-from gpudoctor.model.results import Change, Finding, Fleet, NodeGroup
+from gpudoctor.model.results import Change, Fleet, NodeGroup
 from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
+from gpudoctor.report.entries import failure_entry, finding_entry
 
 _ALWAYS_SHOWN = ("system", "host compiler", "nvcc", "driver", "GPUs", "plan", "tests")
 _MOST_DIFFERENCES = 6
 _MOST_DETAILS = 4
 
 
-def outline(fleet: Fleet, verbose: bool, finding_entry: Callable[[Finding, bool], Entry]) -> Iterator[Block]:
-    """`finding_entry` lays a finding out as the other reports do."""
+def outline(fleet: Fleet, verbose: bool) -> Iterator[Block]:
+    """The blocks that show a fleet."""
     agreeing = [group for group in fleet.groups if not group.differences]
     if fleet.groups:
         yield Line(_heading(fleet, [node for group in agreeing for node in group.nodes]), _tone(agreeing))
@@ -27,9 +28,7 @@ def outline(fleet: Fleet, verbose: bool, finding_entry: Callable[[Finding, bool]
         for finding in group.findings:
             if not group.differences or finding.id not in shared or finding.severity == "error":
                 yield finding_entry(finding, verbose)
-        for case in group.failed_cases:
-            details = [*(("seen", line) for line in case.detail.splitlines()), ("replay", case.replay)]
-            yield Entry(case.status, f"{case.id} on {group.nodes[0]}", "error", details)
+        yield from (failure_entry(case, f"{case.id} on {group.nodes[0]}") for case in group.failed_cases)
     yield from _unanswered(fleet, verbose)
     yield Gap()
     yield from (Line(note, "quiet") for note in fleet.notes)

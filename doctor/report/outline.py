@@ -10,7 +10,6 @@ from gpudoctor.model.results import (
     Diagnosis,
     Difference,
     Explanation,
-    Finding,
     Fleet,
     Fuzzing,
     Inspection,
@@ -23,6 +22,7 @@ from gpudoctor.model.results import (
 )
 from gpudoctor.report import build_outline
 from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
+from gpudoctor.report.entries import failure_entry, finding_entry
 from gpudoctor.report.machine_rows import machine_table
 
 _MOST_FAILURES = 20
@@ -47,7 +47,7 @@ def outline(result: Result, verbose: bool) -> list[Block]:
     if isinstance(result, Fleet):
         from gpudoctor.report import fleet_outline
 
-        return list(fleet_outline.outline(result, verbose, _finding))
+        return list(fleet_outline.outline(result, verbose))
     if isinstance(result, Diagnosis):
         return list(_diagnosis(result))
     if isinstance(result, Fuzzing):
@@ -55,22 +55,12 @@ def outline(result: Result, verbose: bool) -> list[Block]:
     return list(_reference(result))
 
 
-def _finding(finding: Finding, verbose: bool) -> Entry:
-    details = [("seen", line) for line in finding.evidence]
-    if finding.cause and verbose:
-        details.append(("why", finding.cause))
-    details += [("fix", f"verified: {remedy.text}" if remedy.verified else remedy.text) for remedy in finding.remedies]
-    details += [("source", source) for source in finding.sources if verbose]
-    code = "\n".join(remedy.snippet for remedy in finding.remedies if remedy.snippet)
-    return Entry(f"{finding.severity}[{finding.id}]", finding.title, finding.severity, details, code)
-
-
 def _report(report: Report, verbose: bool) -> Iterator[Block]:
     yield machine_table(report, verbose)
     quiet = [finding for finding in report.findings if finding.severity == "info" and not verbose]
     for finding in report.findings:
         if finding not in quiet:
-            yield from (Gap(), _finding(finding, verbose))
+            yield from (Gap(), finding_entry(finding, verbose))
     yield Gap()
     for finding in quiet:
         if not finding.exposure and not finding.shown_in_rows:
@@ -94,7 +84,7 @@ def _build(report: BuildReport, verbose: bool) -> Iterator[Block]:
         if finding.severity == "info" and not verbose:
             yield Line(f"info[{finding.id}]: {finding.title}", "quiet")
         else:
-            yield _finding(finding, verbose)
+            yield finding_entry(finding, verbose)
     yield from build_outline.closing(report)
 
 
@@ -169,16 +159,15 @@ def _cases(cases: Sequence[CaseResult], verbose: bool) -> Iterator[Block]:
         if case.bad:
             failures.setdefault((case.operator, case.detail), []).append(case)
     for first, *others in list(failures.values())[: None if verbose else _MOST_FAILURES]:
-        details = [("seen", line) for line in first.detail.splitlines()] + [("replay", first.replay)]
         headline = f"{first.id}, and {len(others)} more" if others else first.id
-        yield from (Entry(first.status, headline, "error", details), Gap())
+        yield from (failure_entry(first, headline), Gap())
     if not verbose and len(failures) > _MOST_FAILURES:
         yield Line(f"{len(failures) - _MOST_FAILURES} more failures: -v shows them all", "quiet")
 
 
 def _explanation(explanation: Explanation) -> Iterator[Block]:
     for finding in explanation.findings:
-        yield from (_finding(finding, verbose=True), Gap())
+        yield from (finding_entry(finding, verbose=True), Gap())
     error, cause = explanation.first_error, next(iter(explanation.findings), None)
     if error and not (cause and cause.evidence[0].startswith(f"line {error.line}:")):
         details = [*(("seen", line) for line in error.lines), ("next", f"`{error.command}` {error.tells}")]
@@ -214,7 +203,7 @@ def _inspection(inspection: Inspection, verbose: bool) -> Iterator[Block]:
     quiet = [finding for finding in inspection.findings if finding.severity == "info" and not verbose]
     for finding in inspection.findings:
         if finding not in quiet:
-            yield from (Gap(), _finding(finding, verbose))
+            yield from (Gap(), finding_entry(finding, verbose))
     yield Gap()
     yield from (Line(f"info[{each.id}]: {each.title}", "quiet") for each in quiet if not each.shown_in_rows)
     yield from (Line(note, "quiet") for note in inspection.notes)
@@ -269,7 +258,7 @@ def _fuzzing(fuzzing: Fuzzing) -> Iterator[Block]:
     if rows:
         yield from (Table(("Side", "Programs", "Wrong", "Compiler"), rows), Gap())
     for finding in fuzzing.findings:
-        yield from (_finding(finding, verbose=False), Gap())
+        yield from (finding_entry(finding, verbose=False), Gap())
     for each in fuzzing.mismatches:
         seen = f"{each.seen}; -Xptxas -O0 cures it" if each.in_ptxas else each.seen
         kin = f"{each.programs} of the wrong programs; " + (f"known as {each.rule}" if each.rule else "no rule fits")

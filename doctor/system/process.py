@@ -18,6 +18,7 @@ from gpudoctor.system.watchdog import Watchdog
 
 OUTPUT_KEPT = 2**18
 OUTPUT_LIMIT = 2**26
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL_SECONDS = 0.05
 
 # One line for each command, which -vv shows.

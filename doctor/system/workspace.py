@@ -104,6 +104,12 @@ def _leads_to_sccache(program: str) -> bool:
     return b"sccache" in script or os.path.basename(os.path.realpath(program)) == "sccache"
 
 
+def cancel_open_workspaces() -> None:
+    """Kill every child of this process's workspaces. Safe in a signal handler."""
+    for workspace in open_workspaces:
+        workspace.processes.cancel()
+
+
 def with_path(environ: Mapping[str, str]) -> dict[str, str]:
     """The environment, with a PATH if it has none."""
     return {**environ, "PATH": environ.get("PATH") or DEFAULT_PATH}

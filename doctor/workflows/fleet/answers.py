@@ -113,22 +113,24 @@ def _summarise(data: dict[str, Any], cases: Cases) -> Answer:
         return Silence("timed out", report.facts.cut_short)
     is_busy = not has_fault and bool(passing or cases.bad)
     ok = (report.ok or is_busy) and not has_fault
-    gpu_count, tested = len(report.facts.gpus), len(cases.passed_on - {"cpu", "gpu"}) or int("gpu" in cases.passed_on)
-    traits = traits_of(replace(report, findings=lasting, ok=ok), _tests(cases, failed, tested, gpu_count))
+    gpu_count = len(report.facts.gpus)
+    traits = traits_of(replace(report, findings=lasting, ok=ok), _tests(cases, failed, gpu_count))
     if is_busy:
         del traits[TESTS]
     gpus = _gpu_results(cases, report, [data.get("gpudoctor"), *(traits[name] for name in DECIDING_BITS)])
-    return Summary(ok, traits, lasting, tuple(failed[:_MOST_FAILED_CASES]), gpus, gpu_count, tested, is_busy)
+    return Summary(ok, traits, lasting, tuple(failed[:_MOST_FAILED_CASES]), gpus, gpu_count, cases.gpus_tested, is_busy)
 
 
-def _tests(cases: Cases, failed: Sequence[CaseResult], gpus_tested: int, gpu_count: int) -> str:
+def _tests(cases: Cases, failed: Sequence[CaseResult], gpu_count: int) -> str:
     if failed:
         return f"failed in {', '.join(sorted({case.operator for case in failed}))}"
     if not cases.passed_on:
         return "not run"
-    if not gpus_tested:
+    if not cases.gpus_tested:
         return "passed, but none ran on a GPU"
-    return "passed" if gpus_tested >= gpu_count else f"passed, but ran on only {gpus_tested} of {gpu_count} GPUs"
+    if cases.gpus_tested < gpu_count:
+        return f"passed, but ran on only {cases.gpus_tested} of {gpu_count} GPUs"
+    return "passed"
 
 
 def _gpu_results(cases: Cases, report: Report, toolchain: Sequence[object]) -> tuple[GpuResults, ...]:

@@ -17,6 +17,12 @@ class Cases(NamedTuple):
     # By a GPU's index, a line of JSON with each case's id, input digest and digest.
     digests: dict[int, str]
 
+    @property
+    def gpus_tested(self) -> int:
+        """On how many GPUs a case passed."""
+        numbered = self.passed_on - {"cpu", "gpu"}
+        return len(numbered) if numbered else int("gpu" in self.passed_on)
+
 
 # The last few that were parsed, each with its text.
 _recent: deque[tuple[str, Cases]] = deque(maxlen=8)

@@ -115,9 +115,8 @@ def _with_everyones_evidence(finding: Finding, nodes: Sequence[str], reports: Ma
     """Nodes can share a finding, and each have a GPU of its own to name in it."""
     wordings: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for node in nodes:
-        wordings[tuple(line for own in reports[node].findings if own.id == finding.id for line in own.evidence)].append(
-            node
-        )
+        own = (each for each in reports[node].findings if each.id == finding.id)
+        wordings[tuple(line for each in own for line in each.evidence)].append(node)
     if len(wordings) == 1:
         return finding
     shown = list(wordings.items())[:_MOST_WORDINGS]

@@ -12,7 +12,7 @@ from typing import cast, get_args
 from gpudoctor.model.errors import UsageError
 from gpudoctor.system.files import read_text
 from gpudoctor.system.foreground import die_with_parent
-from gpudoctor.system.process import cores
+from gpudoctor.system.process import STOP_SIGNALS, cores
 from gpudoctor.workflows.fleet.answers import Answer, Reason, Silence, Summary, read_answer
 from gpudoctor.workflows.saved import SIZE_LIMIT
 
@@ -90,7 +90,7 @@ def _read_all(paths: Sequence[Path]) -> Iterator[Answer]:
 
 def _leave_signals_to_parent() -> None:
     die_with_parent()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 
