@@ -125,6 +125,7 @@ def test_only_what_changed_is_built_again(tmp_path):
     assert compiled.count("main.cpp") < compiled.count("guilty.cpp") - 5
 
 
+@pytest.mark.slow
 def test_a_projects_own_fast_math_is_a_suspect():
     shutil.copy(PROGRAMS / "fastmath_nan.cpp", "app.cpp")
     result = as_json("bisect", "--", "sh", "-c", "g++ -Ofast app.cpp && ./a.out").json

@@ -72,6 +72,7 @@ def test_each_file_gets_its_own_helper(helper, lines):
     assert not list(Path().rglob("__pycache__"))
 
 
+@pytest.mark.slow
 def test_a_helper_that_is_imported_late_is_the_only_candidate_or_is_refused():
     for name in "ab":
         write(f"{name}/reference.py", "f = lambda x: 2 * x")
@@ -94,6 +95,7 @@ def test_cases_that_come_through_a_helper_or_lie_behind_a_link_run_and_other_fil
     assert results("tests") == {"k[9]": "passed", "t[9]": "failed"}
 
 
+@pytest.mark.slow
 def test_a_neighbour_beats_a_file_of_its_name_on_pythonpath_and_can_be_pickled():
     for name, factor in (("a", 2), ("b", 3), ("c", 0)):
         write(f"{name}/ref.py", f"def f(x): return {factor} * x")

@@ -254,6 +254,7 @@ def test_a_low_memory_limit_gives_the_right_answer_or_names_the_limit(arguments,
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become a user who has no other process")
 @pytest.mark.parametrize("processes", slow_but([1, 2, 4, 6, 8, 11, 14], 1, 2, 4, 6))
+@pytest.mark.slow
 def test_a_low_process_limit_gives_the_right_answer_or_names_the_limit(processes, scratch):
     # The limit does not bind root. This user keeps only root's access to files.
     user = ["setpriv", f"--reuid={54000 + processes}", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]

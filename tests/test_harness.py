@@ -93,6 +93,7 @@ def test_running_out_of_gpu_memory_is_reported_as_that():
     assert as_json("test", test, "-k", "[33]/gpu").json["cases"][0]["detail"].startswith("out of memory on the GPU")
 
 
+@pytest.mark.slow
 def test_the_replay_command_gives_the_same_failure():
     first = as_json("test", PROGRAMS / "planted.py", "--cpu-only", "-k", "off-by-one", "--seed", "5").json["cases"][0]
     assert as_json(*shlex.split(first["replay"])[1:]).json["cases"][0]["detail"] == first["detail"]

@@ -110,6 +110,7 @@ def test_all_the_faults_are_reported_at_once_each_under_its_own_name():
     ]
 
 
+@pytest.mark.slow
 def test_guards_comments_own_names_generated_files_and_unbuilt_sources_are_no_faults():
     source = """#ifdef WITH_TENSORRT
 #include <NvInfer.h>

@@ -109,9 +109,8 @@ def test_no_way_of_calling_the_compiler_escapes(compile_, options, tmp_path):
 
 @needs_gcc_12_2
 @needs("ccache")
-@pytest.mark.parametrize(
-    "launcher", slow_but(["ccache g++", "masquerade/g++", "static/ccache g++", "ccache ./mpicxx"], "ccache g++")
-)
+@pytest.mark.parametrize("launcher", ["ccache g++", "masquerade/g++", "static/ccache g++", "ccache ./mpicxx"])
+@pytest.mark.slow
 def test_a_warm_ccache_does_not_give_back_the_old_object(launcher, tmp_path):
     Path("masquerade").mkdir()
     os.symlink(shutil.which("ccache"), "masquerade/g++")
