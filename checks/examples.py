@@ -5,7 +5,7 @@ from typing import Any
 
 from gpudoctor.model.facts import Outcome, OutcomeStatus, ProjectBuild, Selector, WatchedBuild
 from gpudoctor.model.project import FailedStep, Need, NeedKind, Step
-from gpudoctor.model.results import CaseResult, Status
+from gpudoctor.model.results.check import CaseResult, Status
 from gpudoctor.model.rule import Example, Signature
 
 _PROJECT = ProjectBuild("/project", "make", sources=2, cuda_sources=1)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from gpudoctor.model.facts import Gpu
 from gpudoctor.model.node_sets import fold
-from gpudoctor.model.results import CaseResult
+from gpudoctor.model.results.check import CaseResult
 from gpudoctor.report.formats.json import render
 from gpudoctor.workflows.fleet.answers import Silence, read_answer
 from gpudoctor.workflows.fleet.compare import compare

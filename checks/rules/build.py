@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gpudoctor.checks.examples import failed_trial, log, machine, operator_results
 from gpudoctor.model.facts import Component, Facts, Nvrtc, Python
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import CaseResult
+from gpudoctor.model.results.check import CaseResult
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 
 STDLIB_TRIAL = Trial(id="stdlib", source="stdlib.cu", action="launch", links_with_lto=False)

@@ -11,7 +11,7 @@ from gpudoctor.checks.examples import (
 from gpudoctor.checks.rules.toolkit import severity_for
 from gpudoctor.model.facts import USABLE, Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Severity
+from gpudoctor.model.results.check import Severity
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.toolchain.requested import host_flags, nvcc_flags

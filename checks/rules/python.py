@@ -12,7 +12,7 @@ from gpudoctor.checks.examples import (
 )
 from gpudoctor.model.facts import USABLE, Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Severity
+from gpudoctor.model.results.check import Severity
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 from gpudoctor.toolchain.archs import covers, dotted, parse_arch
 from gpudoctor.toolchain.versions import major, release

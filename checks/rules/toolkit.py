@@ -6,7 +6,7 @@ from gpudoctor.checks import tables
 from gpudoctor.checks.examples import asking, failed_trial, log, machine, selecting
 from gpudoctor.model.facts import Component, Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Severity
+from gpudoctor.model.results.check import Severity
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 from gpudoctor.toolchain.targets import requested
 from gpudoctor.toolchain.versions import release, within

@@ -7,7 +7,7 @@ from gpudoctor.cli.shared import Project
 from gpudoctor.cli.terminal import emit, notify
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.report import registry
 from gpudoctor.workflows.check import examine, probe
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from gpudoctor.compile.inputs import inputs_of, is_trackable, parse_dependencies, reads_working_folder
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results import Plan
+from gpudoctor.model.results.check import Plan
 from gpudoctor.system.files import read_response_file
 from gpudoctor.system.process import Result, cores, log_command, no_forks
 from gpudoctor.system.workspace import Workspace

@@ -21,7 +21,7 @@ from gpudoctor.fuzz.expressions import (
 from gpudoctor.fuzz.intrinsics import intrinsics
 from gpudoctor.fuzz.operations import host_float_operations, plain_operations
 from gpudoctor.fuzz.records import random_record
-from gpudoctor.model.results import Side
+from gpudoctor.model.results.check import Side
 
 # GPUs have instructions for 32 bits, and so most of the rules for combining them.
 _WEIGHT_OF_WIDTH = {8: 1, 16: 1, 32: 8, 64: 2}

@@ -20,7 +20,7 @@ from gpudoctor.fuzz.expressions import (
     parts,
     variable_names,
 )
-from gpudoctor.model.results import Side
+from gpudoctor.model.results.check import Side
 
 SUFFIXES: dict[Side, str] = {"host": ".cpp", "device": ".cu"}
 _HOST_HEADERS = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>"

@@ -14,7 +14,7 @@ from gpudoctor.fuzz.expressions import COLUMN_BYTES, ROWS, Expression, Inputs, w
 from gpudoctor.fuzz.generator import Generator, Target
 from gpudoctor.fuzz.source import SUFFIXES, device_batch, host_batch
 from gpudoctor.model.facts import BuildType, Facts
-from gpudoctor.model.results import Plan
+from gpudoctor.model.results.check import Plan
 from gpudoctor.model.text import first_errors
 from gpudoctor.plan.configure import configure, for_one_gpu, host_side_of_nvcc
 from gpudoctor.probe.child import script_command

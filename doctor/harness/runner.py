@@ -20,7 +20,7 @@ from gpudoctor.harness.selection import OPTIMIZER, Selection, trial_id, trial_pl
 from gpudoctor.harness.worker import Worker
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts, Gpu
-from gpudoctor.model.results import CaseResult, Plan
+from gpudoctor.model.results.check import CaseResult, Plan
 from gpudoctor.model.rule import Trial
 from gpudoctor.model.text import first_errors
 from gpudoctor.plan.configure import archs_in

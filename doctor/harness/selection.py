@@ -12,7 +12,8 @@ from gpudoctor.harness.cases import DeclaredCase, Operator, Place
 from gpudoctor.harness.collection import collect
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.records import from_data
-from gpudoctor.model.results import CaseResult, Listing
+from gpudoctor.model.results.check import CaseResult
+from gpudoctor.model.results.listing import Listing
 from gpudoctor.model.rule import RuleBook, Trial
 
 Suite = Literal["quick", "full"]

@@ -8,7 +8,7 @@ from gpudoctor.model.errors import unknown
 from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.options import Options
 from gpudoctor.model.records import CODE_ONLY
-from gpudoctor.model.results import CaseResult, Severity, Side
+from gpudoctor.model.results.check import CaseResult, Severity, Side
 
 # From a fact's name to a version range or a word. All of its entries must hold.
 Condition = dict[str, str]

@@ -1,6 +1,6 @@
 """The entries that the reports of several commands share."""
 
-from gpudoctor.model.results import CaseResult, Finding
+from gpudoctor.model.results.check import CaseResult, Finding
 from gpudoctor.report.blocks import Entry
 
 

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from gpudoctor.model.options import FailOn
-from gpudoctor.model.results import CaseResult, Report
+from gpudoctor.model.results.check import CaseResult, Report
 from gpudoctor.model.text import printable
 
 _TAGS = {"failed": "failure", "crashed": "error", "skipped": "skipped"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import USABLE, Component, Facts, State
-from gpudoctor.model.results import Miscompiles, Report
+from gpudoctor.model.results.check import Miscompiles, Report
 from gpudoctor.report.blocks import Table, Tone
 from gpudoctor.report.project_rows import libraries_row, project_row
 from gpudoctor.toolchain.archs import dotted

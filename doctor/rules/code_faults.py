@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gpudoctor.checks import builds, catalogue, tables
 from gpudoctor.model.binaries import Binary, Subject, Surroundings, Targets
 from gpudoctor.model.facts import Facts, Gpu
-from gpudoctor.model.results import Severity
+from gpudoctor.model.results.check import Severity
 from gpudoctor.model.rule import RuleMatch
 from gpudoctor.rules.names import Fault
 from gpudoctor.rules.values import fact_values

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gpudoctor.model.facts import Configuration, Driver, Facts, Outcome
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import SEVERITIES, CaseResult, Severity
+from gpudoctor.model.results.check import SEVERITIES, CaseResult, Severity
 from gpudoctor.model.rule import Condition, Rule, RuleBook, RuleMatch
 from gpudoctor.rules.causes import causes_of
 from gpudoctor.rules.conditions import FactValues, describe, first_holding

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpudoctor.logs.recognise import find_in_output
 from gpudoctor.model.facts import Facts, Outcome
-from gpudoctor.model.results import Severity
+from gpudoctor.model.results.check import Severity
 from gpudoctor.model.rule import Rule, RuleBook, RuleMatch, Trial
 from gpudoctor.model.text import first_errors
 from gpudoctor.rules.causes import root_cause_first

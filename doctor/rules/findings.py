@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import AppliedRemedy, Attempt, Library
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Finding, Remedy
+from gpudoctor.model.results.check import Finding, Remedy
 from gpudoctor.model.rule import Rule, RuleBook, RuleMatch
 from gpudoctor.rules.conditions import FactValues, fill, first_holding, generic
 from gpudoctor.rules.evaluate import severity_under_policy

@@ -9,7 +9,7 @@ from dataclasses import replace
 from gpudoctor.checks import builds, catalogue, frameworks, tables
 from gpudoctor.model.binaries import Binary, Load, Missing, Subject, Surroundings, Unmet
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results import Severity
+from gpudoctor.model.results.check import Severity
 from gpudoctor.model.rule import RuleMatch
 from gpudoctor.rules.loader_names import (
     DRIVER_MISSING,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gpudoctor.checks import tables
 from gpudoctor.model.facts import Facts, Outcome, Route
-from gpudoctor.model.results import Miscompiles, Side
+from gpudoctor.model.results.check import Miscompiles, Side
 from gpudoctor.model.rule import Rule, RuleBook, RuleMatch
 from gpudoctor.rules.conditions import FactValues
 from gpudoctor.toolchain.versions import numbers, short, within

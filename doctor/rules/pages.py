@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpudoctor.model.results import Reference, RulePage
+from gpudoctor.model.results.rules import Reference, RulePage
 from gpudoctor.model.rule import Rule, RuleBook
 from gpudoctor.rules.conditions import describe, generic
 from gpudoctor.rules.failed_trials import UNEXPLAINED

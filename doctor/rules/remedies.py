@@ -9,7 +9,7 @@ from gpudoctor.checks import packages
 from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import AppliedRemedy, Attempt, Facts, Library
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Remedy
+from gpudoctor.model.results.check import Remedy
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleBook, RuleMatch
 from gpudoctor.rules.conditions import FactValues, fill, holds
 from gpudoctor.rules.evaluate import evaluate_rules

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Plan
+from gpudoctor.model.results.check import Plan
 from gpudoctor.model.rule import Trial
 from gpudoctor.plan.configure import archs_in
 from gpudoctor.system.workspace import Workspace

@@ -8,7 +8,7 @@ from typing import Any
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.records import to_data
 from gpudoctor.model.release import RECORD_SCHEMA, VERSION
-from gpudoctor.model.results import BuildReport
+from gpudoctor.model.results.run import BuildReport
 
 
 class Record:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from gpudoctor.checks import tables
 from gpudoctor.compile.library_links import search_variables
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results import Plan
+from gpudoctor.model.results.check import Plan
 from gpudoctor.plan.configure import OWN_OPTIONS, archs_in, nvcc_call, nvcc_level
 from gpudoctor.plan.edits import adding_host_flags, with_standard
 from gpudoctor.system.workspace import with_path

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gpudoctor.checks.catalogue import required
 from gpudoctor.model.facts import Facts, Host, Request, Toolkit
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.probe.machine import probe_machine
 from gpudoctor.probe.request import with_options

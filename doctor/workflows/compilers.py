@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Request
 from gpudoctor.model.options import Options, SourcedValue
-from gpudoctor.model.results import Finding, Plan, Report
+from gpudoctor.model.results.check import Finding, Plan, Report
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.plan.configure import OWN_OPTIONS, nvcc_call
 from gpudoctor.plan.edits import Edits

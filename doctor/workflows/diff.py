@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from gpudoctor.model.records import to_data
-from gpudoctor.model.results import Change, ChangeKind, Difference, Report
+from gpudoctor.model.results.check import Report
+from gpudoctor.model.results.diff import Change, ChangeKind, Difference
 from gpudoctor.workflows.saved import load_report
 
 # Most likely to explain a difference first. Components come after these.

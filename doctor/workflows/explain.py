@@ -10,7 +10,8 @@ from gpudoctor.logs.phrases import parse_phrase
 from gpudoctor.logs.recognise import LogMatch, LogSignature, signatures
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Explanation, Finding, LogError
+from gpudoctor.model.results.check import Finding
+from gpudoctor.model.results.explain import Explanation, LogError
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.probe.system import probe_system
 from gpudoctor.rules.causes import root_cause_first

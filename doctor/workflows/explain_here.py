@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from gpudoctor.model.facts import USABLE, Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Explanation, Finding, Remedy
+from gpudoctor.model.results.check import Finding, Remedy
+from gpudoctor.model.results.explain import Explanation
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.workflows.check import examine, probe

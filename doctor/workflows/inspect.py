@@ -12,7 +12,8 @@ from gpudoctor.model.binaries import Binary, Subject, Surroundings
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Driver, Facts, Host, Toolkit
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import SEVERITIES, Artifact, Finding, Inspection
+from gpudoctor.model.results.check import SEVERITIES, Finding
+from gpudoctor.model.results.inspect import Artifact, Inspection
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.probe.driver import probe_driver
 from gpudoctor.probe.python import Interpreter, find_interpreter, read_packages

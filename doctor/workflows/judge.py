@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpudoctor.model.facts import USABLE, Attempt, Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import SEVERITIES, CaseResult, Finding, Plan, Report
+from gpudoctor.model.results.check import SEVERITIES, CaseResult, Finding, Plan, Report
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.plan.configure import configure
 from gpudoctor.rules.evaluate import evaluate_rules

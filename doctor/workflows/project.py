@@ -10,7 +10,7 @@ from pathlib import Path
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Configuration, Facts
 from gpudoctor.model.options import Options, SourcedValue
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.plan.edits import Edits, edit_call
 from gpudoctor.probe.machine import probe_compilers

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gpudoctor.model.facts import Facts, FailedCall, WatchedBuild
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import BuildReport, Finding, Plan, Report
+from gpudoctor.model.results.check import Finding, Plan, Report
+from gpudoctor.model.results.run import BuildReport
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.model.text import printable
 from gpudoctor.plan.edits import edit_call

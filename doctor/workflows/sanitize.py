@@ -8,7 +8,7 @@ from gpudoctor.harness.runner import Runner, chosen_gpus
 from gpudoctor.harness.sanitizers import Sanitizer, SanitizerMissingError, cpu_sanitizer, gpu_sanitizers
 from gpudoctor.harness.selection import Selection
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results import CaseResult, Finding, Plan
+from gpudoctor.model.results.check import CaseResult, Finding, Plan
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.rules.findings import make_finding
 from gpudoctor.system.workspace import Workspace

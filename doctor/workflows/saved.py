@@ -8,7 +8,7 @@ from typing import Any
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.records import from_data
 from gpudoctor.model.release import REPORT_SCHEMA
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.system.files import read_text
 from gpudoctor.toolchain import archs, gencode, requested
 

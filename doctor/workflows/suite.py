@@ -9,7 +9,7 @@ from gpudoctor.harness.runner import Runner, chosen_gpus
 from gpudoctor.harness.selection import Selection, trial_id
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import CaseResult, Remedy, Report, Side
+from gpudoctor.model.results.check import CaseResult, Remedy, Report, Side
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.plan.configure import configure
 from gpudoctor.rules.conditions import applies

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gpudoctor.compile.library_links import search_variables
 from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Plan
+from gpudoctor.model.results.check import Plan
 from gpudoctor.model.rule import RuleBook, Trial
 from gpudoctor.plan.configure import configure
 from gpudoctor.rules.conditions import applies

@@ -4,16 +4,8 @@ from collections.abc import Sequence
 
 import click
 
-from gpudoctor.cli.declare import (
-    KeepingSeparator,
-    examples,
-    finish,
-    format_option,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import KeepingSeparator, examples, finish, format_option
+from gpudoctor.cli.shared import Project, with_shared_options
 from gpudoctor.report import registry
 from gpudoctor.workflows.bisect.diagnose import diagnose
 

@@ -9,24 +9,11 @@ import click
 
 from gpudoctor.cli.checking import check_toolchain, refuse_assumed_tools
 from gpudoctor.cli.deadline import enforcing, parse_deadline
-from gpudoctor.cli.declare import (
-    PATH,
-    KeepingSeparator,
-    examples,
-    finish,
-    format_option,
-    option,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    assume_option,
-    node_options,
-    path_and_arguments,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import PATH, KeepingSeparator, examples, finish, format_option, option
+from gpudoctor.cli.shared import Project, assume_option, node_options, path_and_arguments, with_shared_options
 from gpudoctor.cli.terminal import emit
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.report import registry
 from gpudoctor.workflows.check import cut_short, rejudge
 

@@ -3,11 +3,7 @@
 import click
 from click.shell_completion import get_completion_class
 
-from gpudoctor.cli.declare import (
-    Command,
-    examples,
-    finish,
-)
+from gpudoctor.cli.declare import Command, examples, finish
 
 
 @click.command(

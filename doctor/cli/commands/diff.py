@@ -4,13 +4,7 @@ from pathlib import Path
 
 import click
 
-from gpudoctor.cli.declare import (
-    PATH,
-    Command,
-    examples,
-    finish,
-    format_option,
-)
+from gpudoctor.cli.declare import PATH, Command, examples, finish, format_option
 from gpudoctor.report import registry
 from gpudoctor.workflows.diff import compare
 

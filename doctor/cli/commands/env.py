@@ -6,16 +6,8 @@ from dataclasses import replace
 import click
 
 from gpudoctor.cli.checking import check_toolchain, tell_on_stderr
-from gpudoctor.cli.declare import (
-    Command,
-    examples,
-    finish,
-    format_option,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import Command, examples, finish, format_option
+from gpudoctor.cli.shared import Project, with_shared_options
 from gpudoctor.report import registry
 from gpudoctor.watch.variables import plan_variables
 

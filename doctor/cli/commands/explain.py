@@ -2,17 +2,8 @@
 
 import click
 
-from gpudoctor.cli.declare import (
-    Command,
-    examples,
-    finish,
-    format_option,
-    switch,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import Command, examples, finish, format_option, switch
+from gpudoctor.cli.shared import Project, with_shared_options
 from gpudoctor.model.errors import UsageError
 from gpudoctor.report import registry
 from gpudoctor.system.limits import prepare_for_numpy

@@ -9,22 +9,12 @@ from typing import Literal
 import click
 
 from gpudoctor.cli.deadline import parse_deadline
-from gpudoctor.cli.declare import (
-    PATH,
-    Command,
-    F,
-    examples,
-    finish,
-    format_option,
-    option,
-    switch,
-    together,
-)
+from gpudoctor.cli.declare import PATH, Command, F, examples, finish, format_option, option, switch, together
 from gpudoctor.cli.terminal import counting_line, notify
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.node_sets import fold
 from gpudoctor.model.records import from_data
-from gpudoctor.model.results import Fleet
+from gpudoctor.model.results.fleet import Fleet
 from gpudoctor.model.text import printable
 from gpudoctor.report import registry
 from gpudoctor.toolchain.quoting import split

@@ -4,18 +4,8 @@ from pathlib import Path
 
 import click
 
-from gpudoctor.cli.declare import (
-    PATH,
-    Command,
-    examples,
-    finish,
-    format_option,
-    option,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import PATH, Command, examples, finish, format_option, option
+from gpudoctor.cli.shared import Project, with_shared_options
 from gpudoctor.report import registry
 from gpudoctor.system.limits import prepare_for_numpy
 

@@ -4,17 +4,8 @@ from collections.abc import Sequence
 
 import click
 
-from gpudoctor.cli.declare import (
-    Command,
-    examples,
-    finish,
-    format_option,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    assume_option,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import Command, examples, finish, format_option
+from gpudoctor.cli.shared import Project, assume_option, with_shared_options
 from gpudoctor.report import registry
 from gpudoctor.workflows.inspect import inspect
 

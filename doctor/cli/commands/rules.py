@@ -4,17 +4,8 @@ from pathlib import Path
 
 import click
 
-from gpudoctor.cli.declare import (
-    Command,
-    examples,
-    finish,
-    format_option,
-    switch,
-)
-from gpudoctor.cli.shared import (
-    complete_rule_id,
-    config_option,
-)
+from gpudoctor.cli.declare import Command, examples, finish, format_option, switch
+from gpudoctor.cli.shared import complete_rule_id, config_option
 from gpudoctor.cli.terminal import notify
 from gpudoctor.report import registry
 from gpudoctor.rules.pages import reference

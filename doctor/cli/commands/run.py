@@ -9,20 +9,10 @@ from pathlib import Path
 import click
 
 from gpudoctor.cli.checking import check_toolchain, refuse_assumed_tools, tell_on_stderr
-from gpudoctor.cli.declare import (
-    PATH,
-    Command,
-    examples,
-    format_option,
-    option,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    assume_option,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import PATH, Command, examples, format_option, option
+from gpudoctor.cli.shared import Project, assume_option, with_shared_options
 from gpudoctor.cli.terminal import emit, notify
-from gpudoctor.model.results import BuildReport
+from gpudoctor.model.results.run import BuildReport
 from gpudoctor.report import registry
 from gpudoctor.system.foreground import die_of
 from gpudoctor.watch.record import Record

@@ -9,23 +9,13 @@ from pathlib import Path
 import click
 
 from gpudoctor.cli.deadline import enforcing, parse_deadline
-from gpudoctor.cli.declare import (
-    PATH,
-    Command,
-    examples,
-    format_option,
-    option,
-    switch,
-)
-from gpudoctor.cli.shared import (
-    Project,
-    node_options,
-    with_shared_options,
-)
+from gpudoctor.cli.declare import PATH, Command, examples, format_option, option, switch
+from gpudoctor.cli.shared import Project, node_options, with_shared_options
 from gpudoctor.cli.supervisor import ReferenceGuard, supervised, take_standard_output
 from gpudoctor.cli.terminal import emit
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.results import Listing, Report
+from gpudoctor.model.results.check import Report
+from gpudoctor.model.results.listing import Listing
 from gpudoctor.report import junit as junit_xml
 from gpudoctor.report import registry
 from gpudoctor.system.limits import prepare_for_numpy

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.model.text import cmake_quote
 from gpudoctor.watch.variables import cmake_archs, cuda_flags_variable, cxx_flags_variable
 

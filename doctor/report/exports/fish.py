@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.report.exports import sh
 
 

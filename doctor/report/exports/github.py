@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 
 
 def render(report: Report, variables: Mapping[str, str] | None) -> str:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 from gpudoctor.report.formats.json import document
 
 

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
-from gpudoctor.model.results import Report
+from gpudoctor.model.results.check import Report
 
 
 def quote(value: str) -> str:

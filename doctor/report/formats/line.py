@@ -2,10 +2,11 @@
 
 from typing import TextIO
 
-from gpudoctor.model.results import Report, Result
+from gpudoctor.model.results import Result
+from gpudoctor.model.results.check import Report
 from gpudoctor.model.text import printable, shorten
 from gpudoctor.report.blocks import Entry, Line
-from gpudoctor.report.outline import outline
+from gpudoctor.report.outlines import outline
 
 _LONGEST = 250
 

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from gpudoctor.model.release import VERSION
-from gpudoctor.model.results import Reference, Report, Result
+from gpudoctor.model.results import Result
+from gpudoctor.model.results.check import Report
+from gpudoctor.model.results.rules import Reference
 from gpudoctor.model.text import printable
 from gpudoctor.report.blocks import Block, Entry, Line, Table
-from gpudoctor.report.outline import outline
+from gpudoctor.report.outlines import outline
 
 _STATUS = {"good": "ok", "warning": "warning", "error": "error"}
 

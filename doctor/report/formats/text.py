@@ -10,7 +10,7 @@ from typing import TextIO
 from gpudoctor.model.results import Result
 from gpudoctor.model.text import printable
 from gpudoctor.report.blocks import Block, Entry, Line, Table, Tone
-from gpudoctor.report.outline import outline
+from gpudoctor.report.outlines import outline
 
 _COLOURS = {"good": "32", "warning": "1;33", "error": "1;31", "info": "36", "quiet": "2"}
 _MARKS = {"good": "✓", "warning": "!", "error": "✗", "quiet": " "}

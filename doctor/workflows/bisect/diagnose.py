@@ -8,7 +8,7 @@ from dataclasses import replace
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import Diagnosis, Verdict
+from gpudoctor.model.results.bisect import Diagnosis, Verdict
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.model.text import first_errors
 from gpudoctor.rules.evaluate import evaluate_rules

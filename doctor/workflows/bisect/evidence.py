@@ -4,7 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
-from gpudoctor.model.results import Side
+from gpudoctor.model.results.check import Side
 from gpudoctor.model.text import printable, shorten
 from gpudoctor.probe.find_nvcc import installed_nvccs
 from gpudoctor.probe.host import other_compilers

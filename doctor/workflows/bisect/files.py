@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from gpudoctor.compile.build import link_flags
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results import Plan
+from gpudoctor.model.results.check import Plan
 from gpudoctor.plan.configure import archs_in, building_only
 from gpudoctor.plan.edits import with_standard
 from gpudoctor.system.process import Result

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from gpudoctor.model.results import Side, Verdict
+from gpudoctor.model.results.bisect import Verdict
+from gpudoctor.model.results.check import Side
 from gpudoctor.workflows.bisect import candidates
 from gpudoctor.workflows.bisect.candidates import CHANGES_MEANING
 from gpudoctor.workflows.bisect.runner import VariantRunner

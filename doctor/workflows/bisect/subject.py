@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from gpudoctor.model.facts import Facts, Request
-from gpudoctor.model.results import Plan
+from gpudoctor.model.results.check import Plan
 from gpudoctor.plan.configure import configure
 from gpudoctor.system.process import Result
 from gpudoctor.workflows.bisect.variant import UserFlags, Variant

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gpudoctor.model.facts import Facts, Request
-from gpudoctor.model.results import Side
+from gpudoctor.model.results.check import Side
 from gpudoctor.plan.configure import OWN_OPTIONS
 from gpudoctor.toolchain import requested
 from gpudoctor.toolchain.arguments import Flags, Option, behind_xcompiler, words_of

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.results import CaseResult, Finding, Report
+from gpudoctor.model.results.check import CaseResult, Finding, Report
 from gpudoctor.model.text import first_errors, shorten
 from gpudoctor.workflows.fleet.cases import Cases, parse_report
 from gpudoctor.workflows.fleet.traits import DECIDING_BITS, TESTS, Traits, traits_of

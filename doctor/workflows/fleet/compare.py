@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Literal
 
 from gpudoctor.model.node_sets import fold, in_order
-from gpudoctor.model.results import SEVERITIES, Change, Finding, Fleet, NodeGroup
+from gpudoctor.model.results.check import SEVERITIES, Finding
+from gpudoctor.model.results.diff import Change
+from gpudoctor.model.results.fleet import Fleet, NodeGroup
 from gpudoctor.model.rule import seen
 from gpudoctor.rules.book import bundled
 from gpudoctor.rules.findings import make_finding

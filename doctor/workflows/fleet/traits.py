@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import USABLE, Component, Driver, Facts, Host, Nvrtc, State, Toolkit
-from gpudoctor.model.results import ChangeKind, Report
+from gpudoctor.model.results.check import Report
+from gpudoctor.model.results.diff import ChangeKind
 from gpudoctor.toolchain.archs import dotted
 from gpudoctor.toolchain.requested import host_flags, nvcc_flags
 

@@ -9,7 +9,7 @@ from gpudoctor.fuzz.expressions import ROWS, Expression, describe, operations_in
 from gpudoctor.fuzz.source import SUFFIXES, stand_alone
 from gpudoctor.fuzz.subject import Subject
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.results import Mismatch
+from gpudoctor.model.results.fuzz import Mismatch
 from gpudoctor.workflows.fuzz.triage import Group
 
 _MOST_MEMBERS = 3

@@ -15,7 +15,8 @@ from gpudoctor.fuzz.subject import Subject
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results import FuzzedSide, Fuzzing, Mismatch, Side
+from gpudoctor.model.results.check import Side
+from gpudoctor.model.results.fuzz import FuzzedSide, Fuzzing, Mismatch
 from gpudoctor.model.rule import Rule, RuleBook
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace

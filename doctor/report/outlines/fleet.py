@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gpudoctor.model.node_sets import fold
-from gpudoctor.model.results import Change, Fleet, NodeGroup
+from gpudoctor.model.results.diff import Change
+from gpudoctor.model.results.fleet import Fleet, NodeGroup
 from gpudoctor.report.blocks import Block, Entry, Gap, Line, Table, Tone
 from gpudoctor.report.entries import failure_entry, finding_entry
 

@@ -4,21 +4,33 @@ import shlex
 from collections.abc import Iterator
 
 from gpudoctor.model.facts import FailedCall, WatchedBuild
-from gpudoctor.model.results import BuildReport
+from gpudoctor.model.results.run import BuildReport
 from gpudoctor.model.text import first_errors
 from gpudoctor.report.blocks import Block, Entry, Line
+from gpudoctor.report.entries import finding_entry
 
 _MOST_OPTIONS = 6
 
 
-def opening(report: BuildReport) -> Iterator[Block]:
+def outline(report: BuildReport, verbose: bool) -> Iterator[Block]:
+    """The blocks that show it."""
+    yield from _opening(report)
+    for finding in report.findings:
+        if finding.severity == "info" and not verbose:
+            yield Line(f"info[{finding.id}]: {finding.title}", "quiet")
+        else:
+            yield finding_entry(finding, verbose)
+    yield from _closing(report)
+
+
+def _opening(report: BuildReport) -> Iterator[Block]:
     """What stopped the build, if anything did."""
     for reason in report.refusals:
         yield Line(f"gpudoctor: refused: {reason}", "error")
     yield from map(_failure, report.build.failures if report.build else ())
 
 
-def closing(report: BuildReport) -> Iterator[Block]:
+def _closing(report: BuildReport) -> Iterator[Block]:
     """What was seen, and what was changed."""
     build = report.build
     if build is None or build.unwatched:

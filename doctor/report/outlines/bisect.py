@@ -1,0 +1,28 @@
+"""What `bisect` says to people."""
+
+from collections.abc import Iterator
+
+from gpudoctor.model.results.bisect import Diagnosis
+from gpudoctor.report.blocks import Block, Entry, Gap, Line
+
+_GLOSSES = {"compiler-bug": " (likely, not proven)", "flag-semantics": " (a flag changes what the program means)"}
+
+
+def outline(diagnosis: Diagnosis, verbose: bool) -> Iterator[Block]:
+    """The blocks that show it."""
+    details = [("seen", line) for line in diagnosis.evidence]
+    if diagnosis.outcome != "reproduced":
+        yield Entry(diagnosis.outcome, diagnosis.summary, "error", details)
+        return
+    where = [("side", f"{diagnosis.side}, from {diagnosis.level} up"), *(("file", file) for file in diagnosis.files)]
+    details = [*where, *details, ("builds", str(diagnosis.builds))]
+    yield from (Entry("reproduced", diagnosis.summary, "info", details), Gap())
+    if diagnosis.rule:
+        yield from (Entry("rule", "for gpudoctor.toml", "info", [], diagnosis.rule), Gap())
+    if diagnosis.cure_in_words:
+        scope = f", for {', '.join(diagnosis.files)}" if diagnosis.files else ""
+        yield Line(f"Cure: {diagnosis.cure_in_words}{scope} (verified)", "good")
+    else:
+        yield Line("Cure: no flag cures it", "warning")
+    gloss = f" (known as {diagnosis.known_rule})" if diagnosis.known_rule else _GLOSSES.get(diagnosis.verdict, "")
+    yield Line(f"Verdict: {diagnosis.verdict}{gloss}", "warning")
