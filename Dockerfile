@@ -1,8 +1,8 @@
 # A Debian or Ubuntu base. Without nvcc in it, NVIDIA's wheels supply one:
-#   docker build --build-arg FIX=true -t gpudoctor .
+#   docker build --build-arg FIX=true --build-arg GPU=9.0 -t gpudoctor .
 #   docker build --build-arg BASE=nvidia/cuda:13.0.1-devel-ubuntu24.04 --build-arg GCC_VERSION=13 -t gpudoctor .
 #   docker run --gpus all gpudoctor
-# The hook is a step of its own, so that a failure names it.
+# Each of check, run and inspect is a step of its own, so that a failure names it.
 # hadolint global ignore=DL3059
 ARG BASE=debian:12-slim
 FROM ${BASE}
@@ -22,6 +22,7 @@ ARG PIP_NO_INDEX
 COPY pyproject.toml README.md /src/
 COPY doctor /src/doctor
 COPY checks /src/checks
+COPY docs /src/docs
 RUN if command -v nvcc; then \
         extras="cuda$(nvcc --version | sed -n 's/.*release \([0-9]*\).*/\1/p')"; \
     else \
@@ -36,16 +37,22 @@ ENV PATH="/opt/gpudoctor/bin:${PATH}" \
 ARG POLICY=evidence
 # "true" applies verified remedies, which can keep Release.
 ARG FIX=false
-# The GPUs to build for, such as "80;90". Empty means gpudoctor's default.
+# The architectures to build for, such as "80;90". Empty leaves them to the project.
 ARG CUDAARCHS
+# What the image will be deployed on, since no GPU is visible during a build.
+ARG GPU=${CUDAARCHS:-8.6}
+ARG DRIVER=580
 WORKDIR /project
 COPY examples/project /project
 # In a file, so that the policy also holds when the image is run.
 RUN printf 'policy = "%s"\nfix = %s\nhost-compiler = "g++-%s"\n' "${POLICY}" "${FIX}" "${GCC_VERSION}" > gpudoctor.toml
 
-# The pre-build hook: a toolchain that cannot build right stops the image here.
-RUN gpudoctor check
-RUN gpudoctor run -- sh -c 'cmake -B build && cmake --build build && build/example' \
-    && gpudoctor test --build-only
+# Before: a toolchain or a project that cannot build right stops the image here, in seconds.
+RUN gpudoctor check . --assume "gpu=${GPU}" --assume "driver=${DRIVER}"
+# During: each compiler call obeys the plan.
+RUN gpudoctor run -- sh -c 'cmake -B build && cmake --build build && build/example'
+# After: what was built will load and run there.
+RUN gpudoctor inspect build/example --assume "gpu=${GPU}" --assume "driver=${DRIVER}"
+RUN gpudoctor test --build-only
 
 CMD ["gpudoctor", "test", "--build-type", "auto", "--require-gpu"]

@@ -83,7 +83,7 @@ def check(scratch: Path, peer: str | None, pairs: int) -> list[bool]:
             pairs,
             1.5,
         ),
-        report("check, peak memory", seconds_and_megabytes(["check"], empty(), 0)[1], " MB", 80),
+        report("check, peak memory", seconds_and_megabytes(["check"], empty(), 0)[1], " MB", 60),
     ]
     if peer:
         has_gpu = shutil.which("nvidia-smi") is not None
@@ -92,7 +92,7 @@ def check(scratch: Path, peer: str | None, pairs: int) -> list[bool]:
             lambda: seconds([*OFFLINE, *GPUDOCTOR, "check", "--format", "json"], scratch),
             lambda: seconds([*OFFLINE, peer, "diagnose", "--format", "json"], scratch, (0, 1, 2)),
             pairs if has_gpu else 3 * pairs,
-            0.25 if has_gpu else 1.25,
+            0.2 if has_gpu else 1.0,
         )
         results.append(warm)
     return results

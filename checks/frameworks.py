@@ -3,8 +3,10 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from packaging.requirements import InvalidRequirement, Requirement
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _TORCH_LIBRARY = re.compile(
     r"(lib)?(torch(_(cpu|cuda|python|global_deps)(_(cu|cpp|linalg))?)?|c10(_cuda)?|shm)\.(so|dll)"
@@ -90,8 +92,11 @@ def cuda_major_of(requirements: Sequence[str]) -> int:
     return int(majors.pop()) if len(majors) == 1 else 0
 
 
-def wheel_requirement(stem: str, requirements: Sequence[str]) -> Requirement | None:
+def wheel_requirement(stem: str, requirements: Sequence[str]) -> "Requirement | None":
     """What a package asks of the wheel that has a library, without the marker that says when."""
+    # Importing it would take a twentieth of a warm `check`, which never comes here.
+    from packaging.requirements import InvalidRequirement, Requirement
+
     for text in requirements:
         if re.match(rf"(?i)(nvidia[-_](cuda[-_])?)?{re.escape(stem)}([-_]cu[0-9]+)?(?![\w-])", text):
             try:

@@ -63,6 +63,11 @@ def script(path, body):
     return path
 
 
+def copy_of_the_source(folder):
+    """To build from, since pip leaves files in the folder that it builds."""
+    return shutil.copytree(REPOSITORY, folder, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+
+
 def first_on_path(*folders):
     return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import toolchains
-from support import REPOSITORY, script
+from support import REPOSITORY, copy_of_the_source, script
 
 BASE = "localhost/gpudoctor-test-base"
 WITH_GCC_11_4 = "localhost/gpudoctor-test-base-gcc-11.4"
@@ -36,7 +36,7 @@ def buildah(tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
-    source = shutil.copytree(REPOSITORY, folder / "source", ignore=shutil.ignore_patterns(".*", "build"))
+    source = copy_of_the_source(folder / "source")
     # For Debian 12's Python.
     download = [sys.executable, "-m", "pip", "download", "-q", "--python-version=3.11", "--only-binary=:all:"]
     subprocess.run([*download, "-d", folder, f"{source}[toolkit,cuda13]", "setuptools"], check=True)
@@ -70,17 +70,22 @@ def test_the_image_builds_under_the_plan(build, buildah, arguments, verdict):
     assert f"Build type: {verdict}\n" in result.stdout
     assert f"Example build type: {verdict.split(',')[0]}\n" in result.stdout
     assert "host: right" in result.stdout
+    assert "No fault was found" in result.stdout.partition("RUN gpudoctor inspect")[2]
     assert "built, and not run" in result.stdout
     command = buildah("inspect", "--type=image", "--format={{.OCIv1.Config.Cmd}}", "built").stdout
     assert "[gpudoctor test --build-type auto --require-gpu]" in command
 
 
 @pytest.mark.image
-def test_a_dropped_architecture_stops_the_image_at_the_hook(build):
-    result = build(CUDAARCHS=70)
+@pytest.mark.parametrize(
+    ("arguments", "rule"),
+    [({"CUDAARCHS": 70}, "arch-unsupported"), ({"CUDAARCHS": "90-real", "GPU": "8.6"}, "no-kernel-image")],
+)
+def test_a_build_that_cannot_work_stops_the_image_at_the_hook(build, arguments, rule):
+    result = build(**arguments)
     assert result.returncode != 0
-    assert "error[arch-unsupported]" in result.stdout
-    assert 'STEP "RUN gpudoctor check"' in result.stdout
+    assert f"error[{rule}]" in result.stdout
+    assert 'STEP "RUN gpudoctor check .' in result.stdout
     assert "Example build type" not in result.stdout
 
 

@@ -98,15 +98,18 @@ def test_escape_sequences_and_markup_stay_text(output):
     assert output == "text" or " <img" not in shown
 
 
-def test_a_healthy_machine_fits_in_ten_lines():
-    assert (
-        len(
-            gpudoctor(
-                "check", "--from", save("r.json", machine(toolkit={"version": "13.0.88"}, driver={"cuda": "13.0"}))
-            ).out.splitlines()
-        )
-        <= 10
-    )
+def test_a_healthy_machine_is_quiet_until_it_is_asked():
+    healthy = save("r.json", machine(toolkit={"version": "13.0.88"}, driver={"cuda": "13.0"}))
+    short, full = (gpudoctor("check", "--from", healthy, *more).out for more in ([], ["-v"]))
+    assert len(short.splitlines()) <= 9 and "does not apply" not in short and "Debug" not in short
+    assert "gcc-release-segfault does not apply" in full
+
+
+@pytest.mark.parametrize(
+    ("options", "way_out"), [([], "--fix keeps Release"), (["--policy=conservative"], "No fix that keeps Release")]
+)
+def test_a_debug_fallback_says_what_it_costs_and_whether_fix_avoids_it(options, way_out):
+    assert f"3 to 8 times slower. {way_out}" in gpudoctor("check", "--from", SAVED / "report-1.json", *options).out
 
 
 def test_a_report_of_the_first_release_gives_the_same_plan():

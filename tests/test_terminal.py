@@ -1,10 +1,13 @@
-"""Help and shell completion."""
+"""Help, the manual and shell completion."""
 
+import re
 import subprocess
+import sys
 
 import pytest
 
 from gpudoctor.cli.app import COMMANDS
+from gpudoctor.rules.book import bundled
 from support import gpudoctor, needs
 
 
@@ -35,3 +38,32 @@ def test_bash_completes():
     script = 'eval "$(gpudoctor completion bash)"; COMP_WORDS=(gpudoctor rules too-few); COMP_CWORD=2; '
     script += '_gpudoctor_completion gpudoctor; echo "${COMPREPLY[@]}"'
     assert subprocess.check_output(["bash", "-c", script], text=True) == "too-few-gpus\n"
+
+
+@needs("zsh")
+def test_zsh_completes():
+    """Its own completion system needs a terminal, so these stand in for the functions that take the words."""
+    script = 'compdef() { :; }; compadd() { print -l ${(P)@[-1]}; }; eval "$(gpudoctor completion zsh)"; '
+    script += "words=(gpudoctor rules too-few); CURRENT=3; _gpudoctor_completion"
+    assert subprocess.run(["zsh", "-fc", script], capture_output=True, text=True).stdout == "too-few-gpus\n"
+
+
+def test_each_source_of_a_rule_is_an_address_or_a_page_of_the_installed_manual():
+    pages = {f"`gpudoctor manual {line.split()[0]}`" for line in gpudoctor("manual").out.splitlines()}
+    sources = {source for rule in bundled().rules.values() for source in rule.sources}
+    assert {source for source in sources if not source.startswith("https://")} <= pages
+    assert gpudoctor("manual", "fleet.md").out.startswith("# ")
+    assert "did you mean 'fleet'" in gpudoctor("manual", "flet").err
+
+
+def test_check_loads_nothing_of_the_other_commands():
+    script = (
+        "import atexit, sys; from gpudoctor.cli.main import main; atexit.register(lambda: print(*sys.modules)); main()"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script, "check"], capture_output=True, text=True).stdout.split()
+    others = "|".join(name for name in COMMANDS if name not in ("check", "rules"))
+    unwanted = (
+        r"numpy|rich|elftools|ClusterShell|packaging\.requirements|gpudoctor\.(harness|binaries|project|fuzz|cmake)"
+    )
+    unwanted += rf"|gpudoctor\.(cli\.commands|model\.results|report\.outlines|workflows)\.({others})"
+    assert "gpudoctor.workflows.check" in loaded and [name for name in loaded if re.fullmatch(unwanted, name)] == []

@@ -58,15 +58,20 @@ def debian_mirror():
     return next(uri for uri in uris if re.search(r"/debian/?$", uri))
 
 
+def _private_apt(state, release):
+    """An apt-get for this release of Debian, which leaves the machine's own lists alone."""
+    (state / "lists" / "partial").mkdir(parents=True)
+    (state / "sources.list").write_text(f"deb {debian_mirror()} {release} main\n")
+    settings = [f"Etc::SourceList={state}/sources.list", "Etc::SourceParts=-", f"State::Lists={state}/lists"]
+    return ["apt-get", "-qq", *(f"-oDir::{setting}" for setting in [*settings, f"Cache={state}"])]
+
+
 def sysroot(glibc):
     """A later Debian's C library, unpacked through a private apt state."""
 
     def install(folder):
         state = folder / "apt"
-        (state / "lists" / "partial").mkdir(parents=True)
-        (state / "sources.list").write_text(f"deb {debian_mirror()} {DEBIAN_WITH_GLIBC[glibc]} main\n")
-        settings = [f"Etc::SourceList={state}/sources.list", "Etc::SourceParts=-", f"State::Lists={state}/lists"]
-        apt = ["apt-get", "-qq", *(f"-oDir::{setting}" for setting in [*settings, f"Cache={state}"])]
+        apt = _private_apt(state, DEBIAN_WITH_GLIBC[glibc])
         subprocess.run([*apt, "update"], check=True)
         subprocess.run([*apt, "download", "libc6", "libc6-dev", "linux-libc-dev"], cwd=state, check=True)
         for package in state.glob("*.deb"):
@@ -84,3 +89,39 @@ def debian_root():
 
 def kubernetes():
     return _conda("kubernetes", "kubernetes-server", "kubernetes-client", "etcd")
+
+
+def cmake(version):
+    """From its makers' wheel."""
+    command = [sys.executable, "-m", "pip", "install", "-q", f"cmake=={version}.*", "--target"]
+    return (
+        _once(f"cmake-{version}", lambda folder: subprocess.run([*command, folder], check=True))
+        / "cmake/data/bin/cmake"
+    )
+
+
+def actionlint():
+    return _conda("actionlint", "actionlint", "shellcheck")
+
+
+def python(version):
+    return _conda(f"python-{version}", f"python={version}", "pip") / "bin" / "python"
+
+
+def arm64_root():
+    """Debian 12's g++ and Python for arm64, unpacked with no program of theirs run."""
+
+    def install(folder):
+        state = folder / "apt"
+        apt = _private_apt(state, "bookworm")
+        (state / "status").touch()
+        (state / "archives" / "partial").mkdir(parents=True)
+        apt += ["-oAPT::Architecture=arm64", "-oAPT::Architectures=arm64", f"-oDir::State::Status={state}/status"]
+        subprocess.run([*apt, "update"], check=True)
+        packages = ["g++", "python3", "dash", "coreutils", "base-files"]
+        subprocess.run([*apt, "install", "-y", "--download-only", "--no-install-recommends", *packages], check=True)
+        for package in state.glob("archives/*.deb"):
+            subprocess.run(["dpkg", "-x", package, folder], check=True)
+        shutil.rmtree(state)
+
+    return _once("bookworm-arm64", install)

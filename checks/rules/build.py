@@ -48,7 +48,7 @@ TOOL_TIMEOUT = Rule(
     cause="A compiler or driver library that hangs here will hang the build. A slow network mount can look the same.",
     function=_tool_timeout,
     remedy=(RemedyTemplate("run the tool by hand to see where it waits, or allow more time with --timeout SECONDS"),),
-    sources=("docs/check.md",),
+    sources=("`gpudoctor manual check`",),
     fires_on=(machine(host={"state": "timeout"}, trials=()),),
     silent_on=(machine(cmake={"state": "absent"}),),
 )
@@ -68,7 +68,7 @@ PROBE_FAILED = Rule(
     cause="The rules about that tool were not applied.",
     function=_probe_failed,
     remedy=(RemedyTemplate("run the tool by hand, and repair or remove it"),),
-    sources=("docs/check.md",),
+    sources=("`gpudoctor manual check`",),
     fires_on=(machine(cmake={"state": "failed"}),),
     silent_on=(machine(cmake={"state": "absent"}),),
 )
@@ -153,7 +153,7 @@ RELEASE_TEST_FAILED = Rule(
     cases_function=_release_test_failed,
     forbids_release=True,
     remedy=(RemedyTemplate("find the flag that matters with `gpudoctor bisect`"),),
-    sources=("docs/operators.md",),
+    sources=("`gpudoctor manual operators`",),
     fires_on=(operator_results("failed", release_only=True),),
     silent_on=(operator_results("failed"),),
 )
@@ -172,7 +172,7 @@ NO_TEST_RAN = Rule(
     cause="A run that tested nothing must not look like a pass.",
     cases_function=_no_test_ran,
     remedy=(RemedyTemplate("select tests that this machine can run, or use --build-only"),),
-    sources=("docs/operators.md",),
+    sources=("`gpudoctor manual operators`",),
     fires_on=(operator_results("skipped", "skipped"),),
     silent_on=(operator_results("skipped", "passed"),),
 )

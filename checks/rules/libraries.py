@@ -114,7 +114,7 @@ DEPENDENCY_MISSING = Rule(
             "--recursive`"
         ),
     ),
-    sources=("docs/project.md",),
+    sources=("`gpudoctor manual project`",),
     fires_on=(needing("header", "glm/glm.hpp"), needing("library", "boost_system"), needing("program", "meson")),
     silent_on=(needing("header", "cudnn.h"), needing("program", "/usr/local/cuda/bin/nvcc")),
 )

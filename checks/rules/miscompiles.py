@@ -114,7 +114,7 @@ PTXAS_NEGATED_MULHI = _device_bug(
     ),
     untried=({"ptxas": ">=12,<13.4", "arch": "==90"},),
     remedy=_from_cuda("13.4"),
-    sources=("docs/miscompiles.md",),
+    sources=("`gpudoctor manual miscompiles`",),
     fires_on=(machine("nvcc=13.0.88 gpu=9.0"),),
     silent_on=(machine("nvcc=13.4 gpu=9.0"),),
 )

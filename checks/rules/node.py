@@ -106,7 +106,7 @@ DEADLINE_EXCEEDED = Rule(
     cause="Something hangs, or the machine is too busy. What was not tried cannot count as passed.",
     function=_deadline_exceeded,
     remedy=(RemedyTemplate("run it by hand with -vv, which times each command; a first run also fills the cache"),),
-    sources=("docs/fleet.md",),
+    sources=("`gpudoctor manual fleet`",),
     fires_on=(machine(cut_short="after 60 s, it had come to this: Probing the toolchain"),),
     silent_on=(machine(),),
 )

@@ -56,7 +56,7 @@ SOURCE_DOES_NOT_COMPILE = Rule(
     title="A source of the project does not compile, for a reason that no rule knows",
     cause="It was compiled, or preprocessed, with the project's own compiler and flags.",
     remedy=(RemedyTemplate("read the compiler's words above; -vv shows the command"),),
-    sources=("docs/project.md",),
+    sources=("`gpudoctor manual project`",),
     fires_on=(failing_step("compile", _UNDEFINED),),
     silent_on=(failing_step("compile", _NO_MEMBER), failing_step("compile", _UNDEFINED, with_stand_ins=True)),
 )
@@ -68,7 +68,7 @@ PROJECT_NOT_CONFIGURED = Rule(
     title="Configuring the project fails, for a reason that no rule knows",
     cause="Its build scripts were run on a copy, and stopped. What lies behind that point was not examined.",
     remedy=(RemedyTemplate("read the tool's words above; give it any options that it needs after --"),),
-    sources=("docs/project.md",),
+    sources=("`gpudoctor manual project`",),
     fires_on=(failing_step("configure", "CMake Error at CMakeLists.txt:3 (message):\n  Choose a MODEL"),),
     silent_on=(failing_step("configure", "CMake Error at F.cmake:3 (message):\n  Could NOT find Boost"),),
 )
@@ -87,7 +87,7 @@ PROJECT_PARTLY_EXAMINED = Rule(
     cause="A source that the build generates, or a project that it builds as a step, does not exist before then.",
     function=_partly_examined,
     remedy=(RemedyTemplate("`gpudoctor run -- BUILD` explains a failure in those parts as it happens"),),
-    sources=("docs/project.md",),
+    sources=("`gpudoctor manual project`",),
     fires_on=(project(gaps=Sample(1, ("gen.cu does not exist yet",))),),
     silent_on=(project(),),
 )
@@ -106,7 +106,7 @@ PROJECT_WITHOUT_CUDA = Rule(
     cause="Many projects build their CUDA part only when asked, or leave it out if they find no toolkit or no GPU.",
     function=_without_cuda,
     remedy=(RemedyTemplate("if it should, give the option that turns CUDA on after --, such as -DGGML_CUDA=ON"),),
-    sources=("docs/project.md",),
+    sources=("`gpudoctor manual project`",),
     fires_on=(project(cuda_sources=0),),
     silent_on=(project(),),
 )

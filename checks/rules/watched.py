@@ -26,7 +26,7 @@ BUILD_NOT_WATCHED = Rule(
     cause="Those reach only the builds that read them, and a project's own flags can beat them.",
     function=_build_not_watched,
     remedy=(RemedyTemplate("see in the build's own output that its compiler calls have the plan's flags"),),
-    sources=("docs/hook.md",),
+    sources=("`gpudoctor manual hook`",),
     fires_on=(watched(unwatched="--no-watch was given"),),
     silent_on=(watched(compiles=1),),
 )
@@ -48,7 +48,7 @@ NO_CALL_SEEN = Rule(
         RemedyTemplate("if the objects were built without `gpudoctor run`, clean them, and build again"),
         RemedyTemplate("if the build clears its environment, have it pass on LD_PRELOAD and GPUDOCTOR_WATCH"),
     ),
-    sources=("docs/hook.md",),
+    sources=("`gpudoctor manual hook`",),
     fires_on=(watched(),),
     silent_on=(watched(probes=3),),
 )
@@ -67,7 +67,7 @@ OLD_OBJECTS_LINKED = Rule(
     cause="An object that is up to date shows no call, and without -g it does not say how it was compiled.",
     function=_old_objects_linked,
     remedy=(RemedyTemplate("if they were built without `gpudoctor run`, clean them, and build again"),),
-    sources=("docs/hook.md",),
+    sources=("`gpudoctor manual hook`",),
     fires_on=(watched(links=1, old_objects=Sample(1, ("a.o",))),),
     silent_on=(watched(links=1),),
 )
@@ -86,7 +86,7 @@ PLAN_ESCAPED = Rule(
     cause="Without the cure, or outside the forced Debug, it may compute wrong results.",
     function=_plan_escaped,
     remedy=(RemedyTemplate("clean the build, and run all of it under `gpudoctor run`"),),
-    sources=("docs/hook.md",),
+    sources=("`gpudoctor manual hook`",),
     fires_on=(watched(links=1, escaped=Sample(1, ("a.o was built with -O2",))),),
     silent_on=(watched(links=1, old_objects=Sample(1, ("a.o",))),),
 )
@@ -130,7 +130,7 @@ COMPILER_NOT_CHECKED = Rule(
     cause="Nothing is known of its optimiser, so its calls get the build type, and no cure.",
     function=_compiler_not_checked,
     remedy=(RemedyTemplate("see why with `gpudoctor check --host-compiler PATH` or `--nvcc PATH`"),),
-    sources=("docs/hook.md",),
+    sources=("`gpudoctor manual hook`",),
     fires_on=(watched(compiles=1, unchecked=("arm-none-eabi-gcc: it cannot link",)),),
     silent_on=(watched(compiles=1, checked=("clang 18.1.8",)),),
 )
@@ -170,7 +170,7 @@ FILES_MISS_GPU = Rule(
     cause="Projects build some files for one kind of GPU on purpose. A launch from one of them fails on the others.",
     function=_files_miss_gpu,
     remedy=(RemedyTemplate("if it is not meant, add the GPU's architecture[[ (--arch {sm})]]"),),
-    sources=("docs/hook.md",),
+    sources=("`gpudoctor manual hook`",),
     fires_on=(watched(compiles=2, coverage=(Coverage(90, 1, _ONE_FILE),)),),
     silent_on=(watched(compiles=2, coverage=(Coverage(90, 2),)), watched(coverage=(Coverage(90, 0, _ONE_FILE),))),
 )

@@ -9,8 +9,11 @@ from gpudoctor.model.release import VERSION
 
 # In the order of the help.
 COMMANDS = (
-    *("check", "test", "run", "env", "inspect", "explain", "bisect", "fuzz", "fleet", "diff", "rules", "completion"),
+    *("check", "test", "run", "env", "inspect", "explain", "bisect", "fuzz", "fleet", "diff"),
+    *("rules", "manual", "cmake", "completion"),
 )
+# gpudoctor_check() in CMake calls this one.
+_HIDDEN = ("cmake_check",)
 _EXAMPLES = """\b
 Examples:
   gpudoctor check              Will this toolchain build code that runs right?
@@ -25,7 +28,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
+        if cmd_name in (*COMMANDS, *_HIDDEN):
             command: click.Command = importlib.import_module(f"gpudoctor.cli.commands.{cmd_name}").command
             return command
         if ctx.resilient_parsing:

@@ -84,7 +84,7 @@ def together(decorators: Sequence[Callable[[F], F]]) -> Callable[[F], F]:
     return decorate
 
 
-def format_option(formats: str = "text|json|markdown|line") -> Callable[[F], F]:
+def format_option(formats: str = "text|json|markdown|line|github") -> Callable[[F], F]:
     """--format, whose default is the first."""
     default = formats.partition("|")[0]
     return option("--format output", formats, f"How to print the result ({default}).", default=default)

@@ -25,6 +25,8 @@ _BESIDE_THE_POINT = (
     r"-f(no-)?(PI[CE]|pi[ce]|visibility.*|.*diagnostics.*|.*-map|openmp.*|sanitize.*|.*profile.*|plugin.*|lto.*|fat-lto.*"
     r"|message-length|max-errors|.*-sections|use-ld|exceptions|rtti|permissive|pch.*|.*stack-.*|.*frame-pointer)|-m64"
 )
+# Macros that the system's headers read.
+_RESERVED = r"_\w+(=\w*)?"
 
 
 class FlagSet(NamedTuple):
@@ -53,6 +55,21 @@ def flag_sets(reaches: Sequence[Reach], facts: Facts) -> dict[FlagSet, list[Reac
             )
             found.setdefault(FlagSet(None, host, (*standard, *_host_flags(call))), []).append(reach)
     return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+
+
+def flags_for_trials(call: CompilerCall) -> Flags:
+    """Of the flags that a project gives to all its sources, those that can make a trial fail, or cure one."""
+
+    def steers_headers(option: Option) -> bool:
+        return option.name == "-isystem" or (
+            option.name in ("-D", "-U") and bool(re.fullmatch(_RESERVED, option.value or ""))
+        )
+
+    for_headers = words_of(filter(steers_headers, call.own_options()))
+    if call.family != "nvcc":
+        return (*for_headers, *_host_flags(call))
+    own = words_of(option for option in call.own_options() if option.name in (*_OF_NVCC, "-ccbin", "-Xptxas", "-Xcicc"))
+    return (*for_headers, *own, *behind_xcompiler(_host_flags(call)))
 
 
 def _host_flags(call: CompilerCall) -> Flags:

@@ -1,7 +1,9 @@
 """The entries that the reports of several commands share."""
 
+from collections.abc import Sequence
+
 from gpudoctor.model.results.check import CaseResult, Finding
-from gpudoctor.report.blocks import Entry
+from gpudoctor.report.blocks import Entry, Line
 
 
 def finding_entry(finding: Finding, verbose: bool) -> Entry:
@@ -19,3 +21,11 @@ def failure_entry(case: CaseResult, headline: str) -> Entry:
     """A case that failed, with the command that replays it."""
     details = [*(("seen", line) for line in case.detail.splitlines()), ("replay", case.replay)]
     return Entry(case.status, headline, "error", details)
+
+
+def cost_of_debug(findings: Sequence[Finding], fix: str) -> Line:
+    """What a Debug fallback costs, and the way out. `fix` is how verified remedies are asked for."""
+    bans = [finding for finding in findings if finding.forbids_release]
+    can_fix = all(any(remedy.verified for remedy in ban.remedies) for ban in bans)
+    way_out = f"{fix} keeps Release" if can_fix else "No fix that keeps Release was verified here"
+    return Line(f"Debug is slow: ggml's quantisation ran 3 to 8 times slower. {way_out}.")

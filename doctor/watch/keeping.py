@@ -13,11 +13,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from gpudoctor.cmake.compile_rules import adding_to_rules, host_flags_of, nvcc_flags_of
 from gpudoctor.model.text import cmake_quote
 from gpudoctor.plan.edits import Edits
 from gpudoctor.system.files import read_if_present
 from gpudoctor.toolchain import gencode
-from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
+from gpudoctor.toolchain.arguments import Flags
 from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.watch.server import Answer, Process
 
@@ -39,59 +40,23 @@ else()
   set(CMAKE_PROJECT_INCLUDE_BEFORE "${{gpudoctor_script}}" CACHE FILEPATH "Keeps gpudoctor's plan")
 endif()
 """
-# As each language is enabled, the flags go into its compile rule: after all of the project's, and out of its sight.
-_SCRIPT = """# kept: {kept}
+_HEAD = """# kept: {kept}
 # Written by `gpudoctor run`. To drop the plan, empty this file.
 if(COMMAND gpudoctor_keep)
   return()
 endif()
-macro(gpudoctor_add language compiler flags)
-  if(CMAKE_${{language}}_COMPILER_ID STREQUAL "${{compiler}}")
-    foreach(gpudoctor_rule OBJECT WHOLE_COMPILATION SEPARABLE_COMPILATION)
-      set(gpudoctor_rule CMAKE_${{language}}_COMPILE_${{gpudoctor_rule}})
-      string(FIND "${{${{gpudoctor_rule}}}}" "<FLAGS> ${{${{flags}}}} " gpudoctor_found)
-      if(${{gpudoctor_rule}} AND gpudoctor_found EQUAL -1)
-        string(REPLACE "<FLAGS>" "<FLAGS> ${{${{flags}}}}" ${{gpudoctor_rule}} "${{${{gpudoctor_rule}}}}")
-      endif()
-    endforeach()
-  endif()
-endmacro()
-macro(gpudoctor_keep variable access)
-  if("${{access}}" MATCHES "MODIFIED")
-    set(gpudoctor_host {host})
-    set(gpudoctor_cuda {cuda})
-    gpudoctor_add(C {compiler} gpudoctor_host)
-    gpudoctor_add(CXX {compiler} gpudoctor_host)
-    gpudoctor_add(CUDA NVIDIA gpudoctor_cuda)
-    if("${{variable}}" MATCHES "CUDA" AND CMAKE_CUDA_ARCHITECTURES MATCHES "^[0-9]" AND NOT "{archs}" STREQUAL "")
-      list(APPEND CMAKE_CUDA_ARCHITECTURES {archs})
-      list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)
-    endif()
-  endif()
-endmacro()
-foreach(gpudoctor_language C CXX CUDA)
-  variable_watch(CMAKE_${{gpudoctor_language}}_INFORMATION_LOADED gpudoctor_keep)
-endforeach()
 """
 
 
 def write_cmake_scripts(edits: Edits, host_family: str, folder: Path) -> Path:
     """The file for `cmake -C`."""
-    level = ("-O0", "-g") if edits.debug else ()
-    host = _fit_for_a_rule(CompilerCall.of_flags("gcc", (*level, *edits.host_cures)))
-    cuda = edits.nvcc_flags.adding((*edits.nvcc_cures, *behind_xcompiler(edits.host_cures), *level))
-    if edits.device_debug:
-        cuda = cuda.adding(["-G"])
+    host, nvcc = host_flags_of(edits), nvcc_flags_of(edits)
+    flags = {("C", host_family): host, ("CXX", host_family): host, ("CUDA", "nvcc"): nvcc}
+    # Older CMakes reject the `a` and `f` forms.
+    archs = [arch.cmake for arch in gencode.archs_of(edits.targets) if not arch.variant]
     script, initial_cache = folder / KEPT_SCRIPT, folder / "gpudoctor-cache.cmake"
-    text = _SCRIPT.format(
-        kept=json.dumps({"nvcc": _fit_for_a_rule(cuda), "host": host}),
-        host=cmake_quote(shlex.join(host)),
-        cuda=cmake_quote(shlex.join(_fit_for_a_rule(cuda))),
-        compiler="Clang" if host_family == "clang" else "GNU",
-        # Older CMakes reject the `a` and `f` forms.
-        archs=" ".join(arch.cmake for arch in gencode.archs_of(edits.targets) if not arch.variant),
-    )
-    script.write_text(text)
+    head = _HEAD.format(kept=json.dumps({"nvcc": nvcc, "host": host}))
+    script.write_text(head + adding_to_rules("gpudoctor_keep", flags, archs))
     initial_cache.write_text(_INITIAL_CACHE.format(name=KEPT_SCRIPT, script=cmake_quote(str(script))))
     return initial_cache
 
@@ -164,8 +129,3 @@ def _kept_in(directory: str) -> dict[str, Flags] | None:
         if (folder / "CMakeCache.txt").exists():
             return kept_by_cmake(folder)
     return None
-
-
-def _fit_for_a_rule(call: CompilerCall) -> Flags:
-    """A rule has no way to quote the characters that mean something to CMake, make or Ninja."""
-    return words_of(option for option in call.options if not re.search(r"[$;<>#\\\n]", "".join(option.words)))

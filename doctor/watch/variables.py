@@ -22,6 +22,8 @@ from gpudoctor.toolchain.versions import release
 
 # What the plan replaced. Without it, a later check would take the plan's own -O0 for the user's.
 APPLIED = "GPUDOCTOR_APPLIED"
+# Tells gpudoctor_check() in CMake that the calls will be edited, so that what CMake chose is not what will be built.
+UNDER_RUN = "GPUDOCTOR_RUN"
 
 
 def original_environment(environ: Mapping[str, str]) -> dict[str, str]:
@@ -51,7 +53,7 @@ def plan_variables(plan: Plan, facts: Facts, environ: Mapping[str, str]) -> dict
 def run_variables(plan: Plan, facts: Facts, environ: Mapping[str, str], loading: Mapping[str, str]) -> dict[str, str]:
     """For a watched build: its whole environment. It chooses tools, and holds no flags."""
     before = original_environment(environ)
-    wanted = tool_variables(plan, facts, before) | dict(loading)
+    wanted = tool_variables(plan, facts, before) | dict(loading) | {UNDER_RUN: "1"}
     # A project takes CUDAARCHS for the user's wish, and drops its own list. So it is only ever spelled out.
     if plan.archs and before.get("CUDAARCHS", "").strip().lower() not in ("", "off"):
         # With OFF, each call gets them as it is made.

@@ -11,8 +11,7 @@ from gpudoctor.rules.conditions import fill
 from gpudoctor.rules.remedies import with_attempt
 from gpudoctor.rules.values import fact_values
 from gpudoctor.system.workspace import Workspace
-from gpudoctor.trials.launcher import takes_one_context
-from gpudoctor.trials.patterns import try_device_patterns, try_host_patterns
+from gpudoctor.trials.patterns import try_host_patterns
 from gpudoctor.workflows.trials import run_trials
 
 
@@ -23,6 +22,12 @@ def beside_patterns(
     with ThreadPoolExecutor(3) as pool:
         others = pool.submit(run_others)
         on_host = pool.submit(try_host_patterns, book.with_patterns("host"), facts, workspace)
+        if not (facts.can_launch and facts.can_try(uses_nvcc=True)):
+            return (*others.result(), *on_host.result())
+        # A machine with no GPU does not pay for these at start-up.
+        from gpudoctor.trials.device_patterns import try_device_patterns
+        from gpudoctor.trials.launcher import takes_one_context
+
         if takes_one_context(facts, workspace):
             others.result()
         on_device = pool.submit(try_device_patterns, book.with_patterns("device"), facts, workspace)

@@ -38,3 +38,5 @@ class Fleet(Result):
     # What the standard has; with none, what all nodes share.
     expected: dict[str, str]
     notes: tuple[str, ...] = ()
+    # On some node the tests ran, but on no GPU, or not on every one.
+    has_untested_gpus: bool = False

@@ -11,7 +11,7 @@ from gpudoctor.model.results.check import (
     Status,
 )
 from gpudoctor.report.blocks import Block, Gap, Line, Table, Tone
-from gpudoctor.report.entries import failure_entry, finding_entry
+from gpudoctor.report.entries import cost_of_debug, failure_entry, finding_entry
 from gpudoctor.report.machine_rows import machine_table
 
 _MOST_FAILURES = 20
@@ -34,7 +34,8 @@ def outline(report: Report, verbose: bool) -> Iterator[Block]:
     unproved = [finding for finding in quiet if finding.exposure and not finding.proved]
     if exposures := [f"{each.id} (unconfirmed)" if each.unconfirmed else each.id for each in unproved]:
         yield Line(f"Exposed to rare optimiser bugs (-v explains): {', '.join(exposures)}", "quiet")
-    yield from (Line(note, "quiet") for note in report.notes)
+    # The other notes are about rules that do not apply.
+    yield from (Line(note, "quiet") for note in (report.notes if verbose else report.facts.request.overridden))
     yield from (Line(f"{rule} fired, and is waived: {reason}", "quiet") for rule, reason in report.waived.items())
     if report.cases:
         yield from _cases(report.cases, verbose)
@@ -74,6 +75,8 @@ def _plan(report: Report, plan: Plan, verbose: bool) -> Iterator[Block]:
         if cures := shlex.join(plan.host_cures + plan.nvcc_cures):
             line += f"; added flags: {cures}"
         yield Line(line)
+    if plan.forced_by:
+        yield cost_of_debug(report.findings, "--fix")
     if (plan.forced_by or plan.fixed) and report.cases is None:
         yield Line("`check` only reports: `gpudoctor run -- BUILD` or `gpudoctor env` applies the plan.", "quiet")
     why = f", forced by {', '.join(plan.forced_by)}" if plan.forced_by else ""

@@ -84,9 +84,8 @@ def _unanswered(fleet: Fleet, verbose: bool) -> Iterator[Block]:
 def _verdict(fleet: Fleet) -> Line:
     nodes = list({*(node for group in fleet.groups for node in group.nodes), *fleet.unanswered})
     if fleet.ok:
-        _, _, reservation = fleet.expected["tests"].partition(", but ")
-        if reservation:
-            return Line(f"All agree: {_count(nodes)}. The tests passed, but {reservation}.", "warning")
+        if fleet.has_untested_gpus:
+            return Line(f"All agree: {_count(nodes)}. The tests {fleet.expected['tests']}.", "warning")
         return Line(f"All passed, and agree: {_count(nodes)}", "good")
     kinds = {"failed": fleet.failed, "odd": fleet.odd, "unanswered": list(fleet.unanswered)}
     parts = [f"{len(theirs):,} {kind} ({fold(theirs)})" for kind, theirs in kinds.items() if theirs]

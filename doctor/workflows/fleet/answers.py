@@ -54,6 +54,8 @@ class Summary(NamedTuple):
     gpus_tested: int
     # A GPU had no room for all of the work. What the report does show is still compared.
     is_busy: bool
+    # Tests passed, but on no GPU, or not on every one.
+    has_untested_gpus: bool
 
 
 Answer = Summary | Silence
@@ -118,7 +120,9 @@ def _summarise(data: dict[str, Any], cases: Cases) -> Answer:
     if is_busy:
         del traits[TESTS]
     gpus = _gpu_results(cases, report, [data.get("gpudoctor"), *(traits[name] for name in DECIDING_BITS)])
-    return Summary(ok, traits, lasting, tuple(failed[:_MOST_FAILED_CASES]), gpus, gpu_count, cases.gpus_tested, is_busy)
+    has_untested_gpus = bool(cases.passed_on) and cases.gpus_tested < max(gpu_count, 1)
+    first_failed = tuple(failed[:_MOST_FAILED_CASES])
+    return Summary(ok, traits, lasting, first_failed, gpus, gpu_count, cases.gpus_tested, is_busy, has_untested_gpus)
 
 
 def _tests(cases: Cases, failed: Sequence[CaseResult], gpu_count: int) -> str:

@@ -58,6 +58,7 @@ def compare(answers: Mapping[str, Answer], baseline: Summary | None = None) -> F
         standard=standard,
         expected=expected,
         notes=tuple(_notes(reports, usual)),
+        has_untested_gpus=any(report.has_untested_gpus for report in reports.values()),
     )
 
 

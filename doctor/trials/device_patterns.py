@@ -1,0 +1,96 @@
+"""Trying the patterns of rare miscompiles on the GPU."""
+
+import base64
+import contextlib
+import re
+import struct
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from gpudoctor.checks import FOLDER
+from gpudoctor.compile.build import Product, build_with_nvcc
+from gpudoctor.model.facts import Facts, Gpu, Outcome, Route
+from gpudoctor.model.rule import Rule
+from gpudoctor.model.text import first_errors
+from gpudoctor.plan.configure import configure, for_one_gpu
+from gpudoctor.probe import nvrtc_child
+from gpudoctor.probe.child import script_command
+from gpudoctor.system.cache import signature
+from gpudoctor.system.workspace import Workspace
+from gpudoctor.trials.launcher import Launch, Launcher, LaunchError
+from gpudoctor.trials.patterns import WORD, compared
+
+DEVICE_SOURCE = FOLDER / "trials" / "device_miscompiles.cu"
+# As the kernels have them: a, b, c and w; and one result.
+_OPERANDS, _RESULT = struct.Struct("<3I4xQ"), struct.Struct("<q")
+
+
+class _NotBuiltError(Exception):
+    pass
+
+
+def try_device_patterns(rules: Sequence[Rule], facts: Facts, workspace: Workspace) -> list[Outcome]:
+    """On one GPU of each kind, through each compiler that could make its machine code."""
+    emptiest = {gpu.capability: gpu for gpu in sorted(facts.gpus, key=lambda gpu: gpu.free_mib or 0)}
+    return [outcome for gpu in emptiest.values() for outcome in _try_on(gpu, rules, facts, workspace)]
+
+
+def _try_on(gpu: Gpu, rules: Sequence[Rule], facts: Facts, workspace: Workspace) -> Iterator[Outcome]:
+    builders = _builders(gpu, facts, workspace)
+    with contextlib.closing(Launcher(gpu.index, workspace)) as launcher, ThreadPoolExecutor(3) as pool:
+        for route, module in {route: pool.submit(build) for route, build in builders.items()}.items():
+            untried = [Outcome(rule.id, "Release", "built", device=gpu.index, through=route) for rule in rules]
+            try:
+                results = _launch(module.result(), rules, launcher)
+            except (_NotBuiltError, LaunchError) as error:
+                yield from (replace(outcome, output=str(error)) for outcome in untried)
+                continue
+            for rule, outcome, seen in zip(rules, untried, results, strict=True):
+                assert rule.pattern
+                ran = replace(outcome, status="passed", on_gpu=True)
+                yield outcome if seen is None else compared(ran, seen, rule.pattern.wanted)
+
+
+def _builders(gpu: Gpu, facts: Facts, workspace: Workspace) -> dict[Route, Callable[[], Path]]:
+    def with_nvcc(product: Product, target: str) -> Path:
+        plan = for_one_gpu(configure(facts, "Release"), facts, target)
+        built = build_with_nvcc(DEVICE_SOURCE, product, plan, facts, workspace)
+        if not built.result.ok:
+            raise _NotBuiltError("\n".join(first_errors(built.result.output, 1)))
+        return built.path
+
+    builders: dict[Route, Callable[[], Path]] = {}
+    known = [int(name) for name in facts.toolkit.archs if name.isdigit()]
+    if nearest := max((number for number in known if number <= gpu.capability), default=0):
+        if nearest // 10 == gpu.capability // 10:
+            builders["nvcc"] = lambda: with_nvcc("cubin", f"sm_{nearest}")
+        builders["driver"] = lambda: with_nvcc("ptx", f"compute_{nearest}")
+    if facts.nvrtc.state == "ok" and gpu.capability in facts.nvrtc.archs:
+        builders["nvrtc"] = lambda: _with_nvrtc(gpu, facts, workspace)
+    return builders
+
+
+def _with_nvrtc(gpu: Gpu, facts: Facts, workspace: Workspace) -> Path:
+    arguments = ("--compile", facts.nvrtc.path, str(DEVICE_SOURCE), str(gpu.capability))
+    command = script_command([sys.executable, "-S"], Path(nvrtc_child.__file__), *arguments)
+    result = workspace.run_cached(command, [signature(facts.nvrtc.path), signature(str(DEVICE_SOURCE))])
+    if not (cubin := re.search(r'(?m)^gpudoctor:\{"cubin": "(.*)"\}$', result.output)):
+        raise _NotBuiltError("\n".join(first_errors(result.output, 1)))
+    path = workspace.new_folder() / "nvrtc.cubin"
+    path.write_bytes(base64.b64decode(cubin[1]))
+    return path
+
+
+def _launch(module: Path, rules: Sequence[Rule], launcher: Launcher) -> list[int | None]:
+    """Each pattern's result; None for one that this compiler is too old to have."""
+    launches, operands = [], b""
+    for index, rule in enumerate(rules):
+        assert rule.pattern
+        a, b, c, w, n = (rule.pattern.operands.get(name, 0) for name in "abcwn")
+        launches.append(Launch(rule.id.replace("-", "_"), len(operands), index * _RESULT.size, n))
+        operands += _OPERANDS.pack(a % WORD, b % WORD, c % WORD, w)
+    results, absent = launcher.run(module, launches, operands, len(rules) * _RESULT.size, threads=1)
+    return [None if each.kernel in absent else _RESULT.unpack_from(results, each.result_offset)[0] for each in launches]
