@@ -8,7 +8,7 @@ from gpudoctor.model.options import Options
 from gpudoctor.model.results.check import CaseResult
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 
-STDLIB_TRIAL = Trial(id="stdlib", source="stdlib.cu", action="launch", links_with_lto=False)
+STDLIB_TRIAL = Trial(id="stdlib", source="stdlib.cu", uses_one_stream=True, action="launch", links_with_lto=False)
 
 # Its headers came with C++11.
 HEAVY_TRIAL = Trial(id="heavy", source="heavy.cu", action="compile", severity="warning", unless=({"std": "<11"},))

@@ -84,6 +84,7 @@ class Trial:
     unless: tuple[Condition, ...] = ()
     # Whether its link optimises device code. None leaves that to the plan's flags.
     links_with_lto: bool | None = field(default=None, metadata=CODE_ONLY)
+    uses_one_stream: bool = field(default=False, metadata=CODE_ONLY)
     # It is built as torch builds an extension, and not with the plan's flags.
     built_as_by_torch: bool = field(default=False, metadata=CODE_ONLY)
 

@@ -5,7 +5,7 @@ import re
 import sys
 
 from gpudoctor.model.facts import Driver, Gpu
-from gpudoctor.probe.child import ask_child
+from gpudoctor.probe.child import ask_child_that_ends_slowly
 from gpudoctor.probe.failure import failure
 from gpudoctor.system.files import read_if_present
 from gpudoctor.system.limits import exhausted, memory_limit, raise_if_tool_exhausted
@@ -21,7 +21,10 @@ def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
     nvml_folders = [folder for folder in sys.path if folder and os.path.exists(os.path.join(folder, "pynvml.py"))]
     # The trials start the driver again, so one that needs more than half the time could not finish anyway.
     timeout = min(workspace.timeout, workspace.deadline.seconds / 2)
-    answer, result = ask_child([sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace, timeout)
+    # A process that has started the driver takes half as long again to end.
+    answer, result = ask_child_that_ends_slowly(
+        [sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace, timeout
+    )
     module = "".join(re.findall(_DRIVER_VERSION, read_if_present("/proc/driver/nvidia/version"))[:1])
     if answer is None:
         return Driver(*failure("loading libcuda.so.1", result), kernel_module=module), ()

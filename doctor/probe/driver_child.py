@@ -1,6 +1,7 @@
 """Run as a script, in a process of its own: a bad driver library can hang or crash its caller."""
 
 import ctypes
+import os
 import sys
 
 _UNCORRECTED, _SINCE_DRIVER_LOAD = 1, 0
@@ -75,6 +76,18 @@ def gpu_state(index: int) -> tuple[str, dict[str, int]]:
     return bus, state
 
 
+def ask_both(cuda: ctypes.CDLL) -> dict[str, object]:
+    """Side by side, since each spends its time waiting for the driver."""
+    import threading
+
+    from_nvml: dict[str, object] = {}
+    thread = threading.Thread(target=lambda: from_nvml.update(ask_nvml()))
+    thread.start()
+    from_cuda = ask_cuda(cuda)
+    thread.join()
+    return from_cuda | from_nvml
+
+
 def main() -> None:
     """Print the answer as one line of JSON."""
     try:
@@ -82,12 +95,12 @@ def main() -> None:
     except OSError as error:
         if str(error).startswith("libcuda.so.1: cannot open shared object file"):
             # The usual end on a build machine, where importing json would double this probe's time.
-            print('gpudoctor:{"absent": true}')
+            print('gpudoctor:{"absent": true}', flush=True)
             return
         answer: dict[str, object] = {"load_error": str(error)}
     else:
-        sys.path.extend(sys.argv[1:])
-        answer = ask_cuda(cuda) | ask_nvml()
+        sys.path.extend(sys.argv[2:])
+        answer = ask_both(cuda)
     import json
 
     print("\ngpudoctor:" + json.dumps(answer), flush=True)
@@ -95,3 +108,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # This tells the parent that the answer is there.
+    os.close(int(sys.argv[1]))

@@ -71,6 +71,7 @@ class ProcessRunner:
     def __init__(self, scratch: Path) -> None:
         self._groups: set[int] = set()
         self._cancelled = False
+        self._left_to_end: list[Child] = []
         self._watchdog = Watchdog(scratch)
 
     def start(
@@ -113,6 +114,10 @@ class ProcessRunner:
             self._groups.discard(group)
             self._watchdog.guard(self._groups)
 
+    def leave_to_end(self, child: "Child") -> None:
+        """Wait no longer for a child that has done its work. `close` ends it, if it has not ended by then."""
+        self._left_to_end.append(child)
+
     def cancel(self) -> None:
         """Kill every child, and make the threads that wait for them raise `Cancelled`. Safe in a signal handler."""
         self._cancelled = True
@@ -126,6 +131,8 @@ class ProcessRunner:
 
     def close(self) -> None:
         """Kill what still runs."""
+        for child in self._left_to_end:
+            child.stop()
         for group in list(self._groups):
             _kill_group(group)
         self._watchdog.dismiss()

@@ -11,6 +11,7 @@ from gpudoctor.probe.child import script_command
 from gpudoctor.system.conversation import Conversation
 from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import Workspace
+from gpudoctor.trials import ONE_QUEUE
 
 
 class LaunchError(Exception):
@@ -65,7 +66,9 @@ class Launcher:
 
     def _start(self) -> Conversation:
         python, script = [sys.executable, "-S"], Path(__file__).with_name("launcher_child.py")
-        return Conversation(lambda end: script_command(python, script, str(end), str(self._device)), self._workspace)
+        return Conversation(
+            lambda end: script_command(python, script, str(end), str(self._device)), self._workspace, ONE_QUEUE
+        )
 
 
 def takes_one_context(facts: Facts, workspace: Workspace) -> bool:

@@ -13,6 +13,7 @@ from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.archs import covers
 from gpudoctor.toolchain.gencode import TARGET_OPTIONS, spelling_out_lto
+from gpudoctor.trials import ONE_QUEUE
 
 # A program for another processor or a newer sysroot is not wrong just because it cannot run here.
 _FOR_ANOTHER_MACHINE = r"Exec format error|version `GLIBC_[0-9.]+' not found"
@@ -36,6 +37,8 @@ def run_trial(
             return [_run(outcome, built.path, device, workspace) for device in devices]
         return [outcome if trial.action == "run-on-gpu" else _run(outcome, built.path, None, workspace)]
 
+    if trial.uses_one_stream:
+        workspace = replace(workspace, environ={**workspace.environ, **ONE_QUEUE})
     product: Product = "syntax" if trial.action == "compile" else "program"
     source = Path(trial.source)
     if trial.uses_nvcc:

@@ -6,6 +6,7 @@ import re
 from gpudoctor.model.facts import Component
 from gpudoctor.probe.failure import failure
 from gpudoctor.system.cache import signature
+from gpudoctor.system.files import read_if_present
 from gpudoctor.system.workspace import Workspace
 
 
@@ -22,6 +23,8 @@ def probe(workspace: Workspace) -> Component:
 
 
 def _is_cmake_itself(path: str) -> bool:
-    """Not a script or a version manager's shim, behind which it could change unseen."""
+    """Not a script or a version manager's shim, behind which it could change unseen. pip rewrites its own script."""
     real = os.path.realpath(path)
-    return os.path.basename(real) == "cmake" and os.path.getsize(real) > 2**20
+    if os.path.getsize(real) > 2**20:
+        return os.path.basename(real) == "cmake"
+    return "\nfrom cmake import cmake\n" in read_if_present(real)
