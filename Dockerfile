@@ -43,7 +43,8 @@ ARG CUDAARCHS
 ARG GPU=${CUDAARCHS:-8.6}
 ARG DRIVER=580
 WORKDIR /project
-COPY examples/project /project
+ARG PROJECT=examples/project
+COPY ${PROJECT} /project
 # In a file, so that the policy also holds when the image is run.
 RUN printf 'policy = "%s"\nfix = %s\nhost-compiler = "g++-%s"\n' "${POLICY}" "${FIX}" "${GCC_VERSION}" > gpudoctor.toml
 

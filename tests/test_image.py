@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import toolchains
+from manual import is_shown_by, shown_in
 from support import REPOSITORY, copy_of_the_source, script
 
 BASE = "localhost/gpudoctor-test-base"
@@ -45,10 +46,10 @@ def wheels(tmp_path_factory):
 
 @pytest.fixture
 def build(buildah, wheels):
-    def run(**given):
+    def run(context=REPOSITORY, **given):
         arguments = {"BASE": BASE, "PIP_FIND_LINKS": "/wheels", "PIP_NO_INDEX": "1", **given}
         options = ["--isolation=chroot", "--pull-never", "--format=docker", f"--volume={wheels}:/wheels:ro", "-t=built"]
-        return buildah("bud", *options, *(f"--build-arg={k}={v}" for k, v in arguments.items()), REPOSITORY)
+        return buildah("bud", *options, *(f"--build-arg={k}={v}" for k, v in arguments.items()), context)
 
     return run
 
@@ -87,6 +88,15 @@ def test_a_build_that_cannot_work_stops_the_image_at_the_hook(build, arguments, 
     assert f"error[{rule}]" in result.stdout
     assert 'STEP "RUN gpudoctor check .' in result.stdout
     assert "Example build type" not in result.stdout
+
+
+@pytest.mark.image
+def test_the_walk_through_ends_in_the_image_that_it_shows(build, tmp_path):
+    clone, (*steps, (command, shown)) = copy_of_the_source(tmp_path / "clone"), shown_in("docs/walkthrough.md")
+    for edit in (step for step, _ in steps if step.startswith("sed")):
+        subprocess.run(edit, shell=True, cwd=clone / "examples/broken", check=True)
+    result = build(clone, **dict(word.split("=") for word in command.split() if "=" in word))
+    assert result.returncode == 0 and is_shown_by(shown, result.stdout), result.stdout[-5000:]
 
 
 @pytest.mark.skipif(not shutil.which("hadolint", path=f"{sys.prefix}/bin"), reason="needs the dev extra")

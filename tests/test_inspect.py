@@ -51,8 +51,8 @@ def test_an_object_and_a_static_library_agree_with_cuobjdump(kernels):
 @pytest.mark.parametrize("version", ["12.0", "12.4", "12.6", "12.8", "12.9", "13.0", "13.2", "13.5"])
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"], ["-Xfatbin", "-compress-all"]], ids=" ".join)
 def test_each_toolkits_code_agrees_with_cuobjdump(version, flags):
-    # Today's cuobjdump calls 12.0's machine code for sm_90a invalid.
-    targets = gencode("sm_80", "sm_87", "sm_90" if version == "12.0" else "sm_90a", "compute_90")
+    # Today's cuobjdump calls 12.0's machine code for sm_90 and sm_90a invalid.
+    targets = gencode("sm_80", "sm_87", "sm_89" if version == "12.0" else "sm_90a", "compute_90")
     built = kernel_object(
         "k.o", "-ccbin", toolchains.host("gcc-11.4.0"), *flags, *targets, nvcc=toolchains.nvcc(version)
     )

@@ -116,6 +116,7 @@ class ProcessRunner:
 
     def leave_to_end(self, child: "Child") -> None:
         """Wait no longer for a child that has done its work. `close` ends it, if it has not ended by then."""
+        child.log("answered")
         self._left_to_end.append(child)
 
     def cancel(self) -> None:
@@ -147,6 +148,7 @@ class Child:
         self._started = time.monotonic()
         self._head = self._tail = b""
         self._printed = 0
+        self._is_logged = False
 
     def wait(self, timeout: float, until_readable: int | None = None) -> Result | None:
         """Wait for the end of the process, or return None as soon as `until_readable` has data."""
@@ -205,9 +207,14 @@ class Child:
                 self._process.wait(5)
             self.output_so_far()
             self._pipe.close()
-            how = f"exit {self._code}" if self._code >= 0 else f"signal {-self._code}"
-            log_command(self._command, time.monotonic() - self._started, how)
+            self.log(f"exit {self._code}" if self._code >= 0 else f"signal {-self._code}")
         return self._code
+
+    def log(self, how: str) -> None:
+        """Note it for -vv, unless that was done."""
+        if not self._is_logged:
+            log_command(self._command, time.monotonic() - self._started, how)
+        self._is_logged = True
 
     @property
     def _code(self) -> int:

@@ -1,0 +1,5 @@
+# Broken on purpose, as a project written for CUDA 12 is under CUDA 13. docs/walkthrough.md repairs it.
+cmake_minimum_required(VERSION 3.22)
+project(example CXX CUDA)
+set(CMAKE_CUDA_ARCHITECTURES 70-real)
+add_executable(example main.cu)
