@@ -10,12 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from gpudoctor.compile.build import build_with_nvcc
+from gpudoctor.compile.build import assemble, build_with_nvcc
 from gpudoctor.compile.inputs import is_trackable
 from gpudoctor.model.facts import Request
 from gpudoctor.model.options import Options
-from gpudoctor.plan.configure import configure
+from gpudoctor.plan.configure import configure, for_one_gpu
 from gpudoctor.probe.machine import probe_machine
 from gpudoctor.system import cache
 from gpudoctor.system.cache import Cache
@@ -254,6 +255,30 @@ def test_a_warm_build_is_right_after_any_edit(edit, toolchain, caplog):
     assert exit_code_and_cached(source, flags, toolchain, caplog) == (0, is_cached)
     spoil()
     assert exit_code_and_cached(source, flags, toolchain, caplog) == (1, False)
+
+
+def test_assembled_ptx_is_the_code_that_nvcc_makes_from_the_source(toolchain, caplog):
+    def code(built):
+        assert built.result.ok, built.result.output
+        with built.path.open("rb") as file:
+            return ELFFile(file).get_section_by_name(".text.k").data()
+
+    def code_and_cached(factor, *flags):
+        source = Path("k.cu").absolute()
+        source.write_text(f'extern "C" __global__ void k(int* p) {{ p[0] = p[1] * {factor} + p[2]; }}')
+        facts = replace(toolchain, request=Request(flags=flags))
+        virtual, real = (for_one_gpu(configure(facts, "Release"), facts, name) for name in ("compute_86", "sm_86"))
+        with caplog.at_level("INFO"), open_workspace(environment(XDG_CACHE_HOME=Path.cwd()), 120, True) as workspace:
+            direct = code(build_with_nvcc(source, "cubin", real, facts, workspace))
+            ptx = build_with_nvcc(source, "ptx", virtual, facts, workspace).path
+            caplog.clear()
+            assert code(assemble(ptx, real, facts, workspace)) == direct
+        return direct, " cached " in caplog.text
+
+    Path("gpudoctor").mkdir()
+    first, again, unoptimised, other = (code_and_cached(*call) for call in ([3], [3], [3, "-Xptxas=-O0"], [5]))
+    assert [run[1] for run in (first, again, unoptimised, other)] == [False, True, False, False]
+    assert len({first[0], unoptimised[0], other[0]}) == 3
 
 
 def test_a_header_that_only_device_code_reads_is_tracked(toolchain, caplog):

@@ -2,12 +2,19 @@
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gpudoctor.compile.inputs import inputs_of, is_trackable, parse_dependencies, reads_working_folder
+from gpudoctor.compile.inputs import (
+    has_trackable_options,
+    inputs_of,
+    is_trackable,
+    parse_dependencies,
+    reads_working_folder,
+)
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.results.check import Plan
 from gpudoctor.system.files import read_response_file
@@ -63,6 +70,26 @@ def build_with_nvcc(
     return _build(
         CompilerCall.of_command([*command, str(source), *ending], "nvcc", read_response_file), facts, workspace
     )
+
+
+def assemble(ptx: Path, plan: Plan, facts: Facts, workspace: Workspace) -> Built:
+    """Make machine code of PTX, as the plan's nvcc would have. That is a small part of compiling its source again."""
+    assert plan.nvcc and plan.host_compiler
+    command = [plan.nvcc, "-ccbin", plan.host_compiler, *plan.cuda_flags, "-cubin"]
+    call = CompilerCall.of_command(command, "nvcc", read_response_file).without("-x")
+    cubin, started = workspace.new_folder() / "product", time.time_ns()
+    # nvcc tells a file's language by its suffix.
+    source = Path(shutil.copy(ptx, cubin.with_suffix(".ptx")))
+    key = ["assemble", call.command, facts.toolkit.fingerprint, source.read_bytes().hex()]
+    cacheable = has_trackable_options(call)
+    if cacheable and (entry := workspace.cache.get(key)):
+        cubin.write_bytes(entry.blob)
+        log_command(call.command, (time.time_ns() - started) / 1e9, "cached")
+        return Built(Result("exited", 0, ""), cubin)
+    result = workspace.run([*call.command, str(source), "-o", str(cubin)])
+    if cacheable and result.ok:
+        workspace.cache.put(key, None, call.response_files, started, cubin.read_bytes())
+    return Built(result, cubin)
 
 
 def build_with_host(

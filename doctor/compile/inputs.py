@@ -37,6 +37,11 @@ def is_trackable(call: CompilerCall) -> bool:
     # Each source would write the same list of headers, and only the last would stay.
     if len(call.sources) != 1 or not all(file in call.sources or _is_binary(file) for file in call.inputs):
         return False
+    return has_trackable_options(call)
+
+
+def has_trackable_options(call: CompilerCall) -> bool:
+    """The same, whatever its sources."""
     own = [option for option in call.own_options() if option.name != "-Xcompiler" or option.inner is None]
     host = call.passed_to_host
     return all(map(_is_trackable_option, (*own, *host.own_options()))) and (host is call or not host.inputs)

@@ -5,14 +5,15 @@ import contextlib
 import re
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from gpudoctor.checks import FOLDER
-from gpudoctor.compile.build import Product, build_with_nvcc
+from gpudoctor.compile.build import Built, assemble, build_with_nvcc
 from gpudoctor.model.facts import Facts, Gpu, Outcome, Route
+from gpudoctor.model.results.check import Plan
 from gpudoctor.model.rule import Rule
 from gpudoctor.model.text import first_errors
 from gpudoctor.plan.configure import configure, for_one_gpu
@@ -39,9 +40,8 @@ def try_device_patterns(rules: Sequence[Rule], facts: Facts, workspace: Workspac
 
 
 def _try_on(gpu: Gpu, rules: Sequence[Rule], facts: Facts, workspace: Workspace) -> Iterator[Outcome]:
-    builders = _builders(gpu, facts, workspace)
     with contextlib.closing(Launcher(gpu.index, workspace)) as launcher, ThreadPoolExecutor(3) as pool:
-        for route, module in {route: pool.submit(build) for route, build in builders.items()}.items():
+        for route, module in _start_builds(gpu, facts, workspace, pool).items():
             untried = [Outcome(rule.id, "Release", "built", device=gpu.index, through=route) for rule in rules]
             try:
                 results = _launch(module.result(), rules, launcher)
@@ -54,23 +54,32 @@ def _try_on(gpu: Gpu, rules: Sequence[Rule], facts: Facts, workspace: Workspace)
                 yield outcome if seen is None else compared(ran, seen, rule.pattern.wanted)
 
 
-def _builders(gpu: Gpu, facts: Facts, workspace: Workspace) -> dict[Route, Callable[[], Path]]:
-    def with_nvcc(product: Product, target: str) -> Path:
-        plan = for_one_gpu(configure(facts, "Release"), facts, target)
-        built = build_with_nvcc(DEVICE_SOURCE, product, plan, facts, workspace)
-        if not built.result.ok:
-            raise _NotBuiltError("\n".join(first_errors(built.result.output, 1)))
-        return built.path
+def _start_builds(gpu: Gpu, facts: Facts, workspace: Workspace, pool: Executor) -> dict[Route, Future[Path]]:
+    def plan_for(target: str) -> Plan:
+        return for_one_gpu(configure(facts, "Release"), facts, target)
 
-    builders: dict[Route, Callable[[], Path]] = {}
+    def to_ptx() -> Path:
+        return _product(build_with_nvcc(DEVICE_SOURCE, "ptx", plan_for(f"compute_{nearest}"), facts, workspace))
+
+    def to_machine_code() -> Path:
+        return _product(assemble(ptx.result(), plan_for(f"sm_{nearest}"), facts, workspace))
+
+    modules: dict[Route, Future[Path]] = {}
     known = [int(name) for name in facts.toolkit.archs if name.isdigit()]
     if nearest := max((number for number in known if number <= gpu.capability), default=0):
+        ptx = pool.submit(to_ptx)
         if nearest // 10 == gpu.capability // 10:
-            builders["nvcc"] = lambda: with_nvcc("cubin", f"sm_{nearest}")
-        builders["driver"] = lambda: with_nvcc("ptx", f"compute_{nearest}")
+            modules["nvcc"] = pool.submit(to_machine_code)
+        modules["driver"] = ptx
     if facts.nvrtc.state == "ok" and gpu.capability in facts.nvrtc.archs:
-        builders["nvrtc"] = lambda: _with_nvrtc(gpu, facts, workspace)
-    return builders
+        modules["nvrtc"] = pool.submit(_with_nvrtc, gpu, facts, workspace)
+    return modules
+
+
+def _product(built: Built) -> Path:
+    if not built.result.ok:
+        raise _NotBuiltError("\n".join(first_errors(built.result.output, 1)))
+    return built.path
 
 
 def _with_nvrtc(gpu: Gpu, facts: Facts, workspace: Workspace) -> Path:

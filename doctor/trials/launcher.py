@@ -47,7 +47,7 @@ class Launcher:
     ) -> Launched:
         """May raise LaunchError."""
         operands_file, results_file = self._folder / "operands", self._folder / "results"
-        files = {"module": str(module), "operands": str(operands_file), "results": str(results_file)}
+        files = {"module_path": str(module), "operands_path": str(operands_file), "results_path": str(results_file)}
         request = {**files, "launches": launches, "result_bytes": result_bytes, "threads": threads}
         with self._lock:
             operands_file.write_bytes(operands)

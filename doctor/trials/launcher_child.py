@@ -1,10 +1,7 @@
 """Run as a script: loads GPU code through the driver's own API, and launches its kernels. It needs no CUDA runtime."""
 
 import ctypes
-import json
-import socket
 import sys
-from typing import Any
 
 
 class DriverError(Exception):
@@ -22,12 +19,20 @@ class Gpu:
         self._call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
         self._call("cuCtxSetCurrent", context)
 
-    def run(self, request: dict[str, Any]) -> list[str]:
+    def run(
+        self,
+        module_path: str,
+        operands_path: str,
+        results_path: str,
+        launches: list[tuple[str, int, int, int]],
+        result_bytes: int,
+        threads: int,
+    ) -> list[str]:
         """Launch the kernels, write their results to a file, and give the names of those that the module lacks."""
-        with open(request["module"], "rb") as file, open(request["operands"], "rb") as operands_file:
+        with open(module_path, "rb") as file, open(operands_path, "rb") as operands_file:
             image, operands = file.read(), operands_file.read()
         module, memory = ctypes.c_void_p(), ctypes.c_uint64()
-        results = ctypes.create_string_buffer(request["result_bytes"])
+        results = ctypes.create_string_buffer(result_bytes)
         # Aligned for any type.
         results_at = -(-len(operands) // 256) * 256
         self._call("cuModuleLoadData", ctypes.byref(module), image)
@@ -36,7 +41,7 @@ class Gpu:
         self._call("cuMemcpyHtoD_v2", memory, operands, ctypes.c_size_t(len(operands)))
         self._call("cuMemsetD8_v2", on_device, 0, ctypes.c_size_t(len(results)))
         absent = []
-        for name, operand_offset, result_offset, number in request["launches"]:
+        for name, operand_offset, result_offset, number in launches:
             kernel = ctypes.c_void_p()
             if self._cuda.cuModuleGetFunction(ctypes.byref(kernel), module, name.encode()):
                 absent.append(name)
@@ -44,11 +49,11 @@ class Gpu:
             addresses = (memory.value + operand_offset, on_device.value + result_offset)
             values = (*map(ctypes.c_uint64, addresses), ctypes.c_int(number))
             pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-            self._call("cuLaunchKernel", kernel, 1, 1, 1, request["threads"], 1, 1, 0, None, pointers, None)
+            self._call("cuLaunchKernel", kernel, 1, 1, 1, threads, 1, 1, 0, None, pointers, None)
         self._call("cuMemcpyDtoH_v2", results, on_device, ctypes.c_size_t(len(results)))
         self._call("cuMemFree_v2", memory)
         self._call("cuModuleUnload", module)
-        with open(request["results"], "wb") as results_file:
+        with open(results_path, "wb") as results_file:
             results_file.write(results.raw)
         return absent
 
@@ -62,9 +67,12 @@ class Gpu:
 def main(channel: int, index: int) -> None:
     """Serve requests until the parent hangs up. After an error the context cannot be trusted, so that ends it."""
     gpu = Gpu(index)
-    with socket.socket(fileno=channel) as connection, connection.makefile("rb") as requests:
+    # The driver makes one context at a time, so the sooner it is asked, the sooner a check ends.
+    import json
+
+    with open(channel, "rb") as requests, open(channel, "w", closefd=False) as answers:
         for line in requests:
-            connection.sendall(json.dumps({"absent": gpu.run(json.loads(line))}).encode() + b"\n")
+            print(json.dumps({"absent": gpu.run(**json.loads(line))}), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Proving rare miscompiles beside the other trials, and curing those of the host."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,19 +20,26 @@ def beside_patterns(
     run_others: Callable[[], tuple[Outcome, ...]], facts: Facts, book: RuleBook, workspace: Workspace
 ) -> tuple[Outcome, ...]:
     """The outcomes of the other trials, and then those of the patterns."""
-    with ThreadPoolExecutor(3) as pool:
-        others = pool.submit(run_others)
-        on_host = pool.submit(try_host_patterns, book.with_patterns("host"), facts, workspace)
-        if not (facts.can_launch and facts.can_try(uses_nvcc=True)):
-            return (*others.result(), *on_host.result())
-        # A machine with no GPU does not pay for these at start-up.
-        from gpudoctor.trials.device_patterns import try_device_patterns
-        from gpudoctor.trials.launcher import takes_one_context
 
-        if takes_one_context(facts, workspace):
-            others.result()
-        on_device = pool.submit(try_device_patterns, book.with_patterns("device"), facts, workspace)
-        return (*others.result(), *on_host.result(), *on_device.result())
+    def without_the_launcher() -> tuple[Outcome, ...]:
+        with ThreadPoolExecutor(1) as pool:
+            others = pool.submit(run_others)
+            on_host = try_host_patterns(book.with_patterns("host"), facts, workspace)
+            return (*others.result(), *on_host)
+
+    if not (facts.can_launch and facts.can_try(uses_nvcc=True)):
+        return without_the_launcher()
+    # A machine with no GPU does not pay for these at start-up.
+    from gpudoctor.trials.device_patterns import try_device_patterns
+    from gpudoctor.trials.launcher import takes_one_context
+
+    on_device = functools.partial(try_device_patterns, book.with_patterns("device"), facts, workspace)
+    if takes_one_context(facts, workspace):
+        return (*without_the_launcher(), *on_device())
+    with ThreadPoolExecutor(1) as pool:
+        # It goes first, since making and ending its context is the longest part of a warm check.
+        launched = pool.submit(on_device)
+        return (*without_the_launcher(), *launched.result())
 
 
 def with_precautions(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Facts:
