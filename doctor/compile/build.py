@@ -137,7 +137,8 @@ def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
         outputs += ["-MD", "-MF", str(header_list)]
     if is_nvcc:
         outputs += ["--keep-dir", str(folder)]
-    result = workspace.run([*call.command, *outputs])
+    with workspace.compiler_slots:
+        result = workspace.run([*call.command, *outputs])
     linked, messages = _split_linker_trace(result.output, str(workspace.scratch))
     result = result._replace(output=messages[:_OUTPUT_KEPT])
     if cacheable and _will_recur(result) and header_list.exists():

@@ -5,16 +5,17 @@ import functools
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.system.cache import Cache, default_folder
 from gpudoctor.system.deadline import Deadline
 from gpudoctor.system.limits import raise_if_tool_exhausted
-from gpudoctor.system.process import ProcessRunner, Result, log_command
+from gpudoctor.system.process import ProcessRunner, Result, cores, log_command
 from gpudoctor.toolchain.call import CompilerCall, family_of
 from gpudoctor.toolchain.quoting import is_plain
 
@@ -38,6 +39,8 @@ class Workspace:
     show_progress: Progress
     processes: ProcessRunner
     deadline: Deadline
+    # One compiler for each core. With more, the longest build shares its core at first, and runs on alone at the end.
+    compiler_slots: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(max(2, cores())))
 
     def progress(self, stage: str) -> None:
         """Say what is being done."""
