@@ -192,7 +192,7 @@ def paired_driver(cuda: str) -> str | None:
 def cuda_of_driver(driver: str) -> str:
     """The newest CUDA release that a driver fully supports. A bare branch such as 535 counts as its latest."""
     own = numbers(driver)
-    supported = [cuda for cuda, row in _CUDA.items() if "driver" in row and numbers(row["driver"])[: len(own)] <= own]
+    supported = [cuda for cuda, row in _CUDA.items() if numbers(row["driver"])[: len(own)] <= own]
     return max(supported, default="6.5", key=numbers)
 
 

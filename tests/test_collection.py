@@ -85,6 +85,19 @@ def test_a_helper_that_is_imported_late_is_the_only_candidate_or_is_refused():
     assert "each have a 'reference'" in as_json("test", "--cpu-only", ".").json["cases"][0]["detail"]
 
 
+@pytest.mark.parametrize(
+    ("line", "is_run"),
+    [
+        *((line, False) for line in ("from operator import add", "import os.add", "import os as add")),
+        *((line, True) for line in ("from ops import add", "import os, ops.add as a", "from ops.add import (")),
+    ],
+)
+def test_a_file_is_run_for_importing_a_test_module_and_not_its_namesake(line, is_run):
+    write("ops/add.py", "from gpudoctor import *", operator("k", "lambda x: 2 * x") + CASE)
+    write("train.py", "open('ran', 'w')", line, "Dense)" if line.endswith("(") else "")
+    assert (gpudoctor("test", "--list", ".").code, Path("ran").exists()) == (0, is_run)
+
+
 def test_cases_that_come_through_a_helper_or_lie_behind_a_link_run_and_other_files_do_not():
     write("tests/common.py", "from gpudoctor import *", f"unary = lambda f: {operator('k', 'f')}{CASE}")
     write("tests/double.py", "from common import unary", "unary(lambda x: 2 * x)")

@@ -32,6 +32,12 @@ def test_a_config_of_schema_1_opens_whole():
     assert book.rule("our-overflow").cure[0].host_flags == ("-fwrapv",)
 
 
+def test_a_rule_may_hold_under_the_conservative_policy_alone():
+    Path("gpudoctor.toml").write_text("[[rule]]\nid = 'wary'\ntitle = 'Wary'\nconservative = { gcc = '>=11' }\n")
+    runs = [as_json("check", *ASSUMED, "--policy", policy) for policy in ("evidence", "conservative")]
+    assert ["wary" in run.problems for run in runs] == [False, True]
+
+
 def test_flags_beat_the_file_and_the_file_beats_the_environment():
     env = {"CUDAARCHS": "75"}
     assert as_json("check", *ASSUMED, env=env).plan["archs"] == ["75"]

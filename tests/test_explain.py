@@ -74,6 +74,7 @@ def test_the_root_cause_survives_how_the_log_was_saved(disguise):
     [
         "",
         'kernel.cu(12): error: identifier "blockidx" is undefined',
+        'k.cu(7): error: identifier "thrust::device_vector<int> ::size const" is undefined in device code',
         "RuntimeError: CUDA error: an illegal memory access was encountered",
         "torch.OutOfMemoryError: CUDA out of memory. cudaErrorMemoryAllocation",
         "ptxas error   : Entry function 'k' uses too much shared data",
@@ -143,6 +144,8 @@ def test_escape_sequences_do_not_reach_the_terminal():
         ("Could not load dynamic library 'libcufft.so.10'", "cuda-library-missing", "nvidia-cufft-cu11"),
         ("ld : k.o : référence indéfinie vers « cufftPlan1d »", "cuda-library-unlinked", "-lcufft"),
         ("k.cu:1:10: fatal error: filesystem: No such file or directory", "host-compiler-too-old", "newer"),
+        ("/usr/bin/ld: cannot find -lprofiler", "dependency-missing", "instructions"),
+        ("a.c:3:9: error: implicit declaration of function 'cudaThreadSynchronize'", "source-predates-toolkit", "13"),
         ("/usr/bin/ld: cannot find -lboost_system", "dependency-missing", "instructions"),
     ],
 )

@@ -1,5 +1,6 @@
 """The Dockerfile, built with buildah on a debootstrap base. Run as root with `make test-image`."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -68,7 +69,8 @@ def build(buildah, wheels):
 def test_the_image_builds_under_the_plan(build, buildah, arguments, verdict):
     result = build(**arguments)
     assert result.returncode == 0, result.stdout[-5000:]
-    assert f"Build type: {verdict}\n" in result.stdout
+    # The cures of rare miscompiles may follow.
+    assert re.search(rf"Build type: {verdict}(, gcc-[\w-]+)*\n", result.stdout), result.stdout[-5000:]
     assert f"Example build type: {verdict.split(',')[0]}\n" in result.stdout
     assert "host: right" in result.stdout
     assert "No fault was found" in result.stdout.partition("RUN gpudoctor inspect")[2]

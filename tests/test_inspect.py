@@ -190,6 +190,14 @@ def test_files_for_other_releases_of_torch_and_optional_plug_ins_are_no_faults()
     assert inspect("--python", venv.python).problems == []
 
 
+def test_in_a_plain_folder_a_sound_library_does_not_excuse_one_of_a_like_name():
+    cc("build/libconv2d.so", "")
+    cc("build/libconv3d.so", calling("cublasCreate_v2"), cc("gone/libcublas.so.12", "void cublasCreate_v2(void) {}"))
+    assert inspect("build", env={"LD_LIBRARY_PATH": None}).problems == ["cuda-library-missing"]
+    Path("site-packages").mkdir()
+    assert inspect(Path("build").rename("site-packages/addon"), env={"LD_LIBRARY_PATH": None}).problems == []
+
+
 def test_a_torch_for_the_cpu_matters_only_beside_a_gpu_and_keeps_its_version():
     venv = Environment()
     venv.with_torch("2.13.0+cpu", None)
@@ -216,7 +224,8 @@ def test_a_wheel_is_judged_under_its_own_name(kernels):
     run = inspect(name, *ON_A_GPU)
     assert run.json["artifacts"][0]["path"] == f"{name}/ops/_ops.so"
     assert "no-kernel-image" in run.problems
-    assert inspect(wheel("ops-1.0-cp311-cp311-win_amd64.whl", {})).problems == ["no-wheel-for-platform"]
+    for tags in ("cp311-cp311-win_amd64", "py3-none-musllinux_1_2_x86_64"):
+        assert inspect(wheel(f"ops-1.0-{tags}.whl", {})).problems == ["no-wheel-for-platform"]
 
 
 def test_a_wheel_past_the_limits_is_refused_before_it_is_unpacked(monkeypatch):

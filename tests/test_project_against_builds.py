@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from test_project import CMAKE, NEEDS_TENSORRT, evidence, snapshot, write
 
 from gpudoctor.project.script import parse
-from support import as_json, environment, first_on_path
+from support import as_json, environment, first_on_path, gpudoctor
 
 SOURCES = {
     "good.cpp": "int main() {}",
@@ -50,6 +50,9 @@ MAKEFILES = [
     ("all:\n\tcp inc/*.h .\n\tg++ -I. -c own.cpp", BUILDS),
     ("all:\n\techo '#define NO_TRT' > config.h\n\tg++ -c guarded.cpp", BUILDS),
     ("all:\n\techo '#define NO_TRT' > config.h\n\tg++ -c unguarded.cpp", FAILS),
+    ("all:\n\tg++ good.cpp -o test -lqtest", FAILS),
+    ("all:\n\tg++ -c good.cpp; nice -n 10 timeout 9m env -u NAME g++ -c bad.cpp", FAILS),
+    ("all:\n\tg++ -c good.cpp; env -C sub g++ -I../inc -c ../own.cpp", BUILDS),
 ]
 
 
@@ -63,6 +66,36 @@ def test_a_recipe_is_judged_as_it_runs(makefile, outcome):
     (folder / "tools/my-g++").chmod(0o755)
     run = as_json("check", folder)
     assert (run.code, builds(folder, "make")) == (0 if outcome else 1, outcome), run
+
+
+def test_the_makefile_that_is_named_is_read_though_make_prefers_another():
+    folder = write({"GNUmakefile": "all: ; g++ -c good.cpp\n", "Makefile": "all: ; g++ -c bad.cpp\n", **SOURCES})
+    assert (as_json("check", folder).code, builds(folder, "make")) == (0, True)
+    assert (as_json("check", folder / "Makefile").code, builds(folder, "make", "-f", "Makefile")) == (1, False)
+
+
+def test_a_project_inside_a_python_environment_inside_a_repository():
+    app = {"env/src/app/Makefile": "all: ; g++ -c bad.cpp\n", "env/src/app/bad.cpp": NEEDS_TENSORRT}
+    tree = write({".git/HEAD": "", "env/pyvenv.cfg": "", **app})
+    assert as_json("check", tree / "env/src/app").ids("error") == ["cuda-library-missing"]
+
+
+def test_a_setup_script_that_stops_in_silence_after_a_link_leaves_a_gap():
+    lines = [
+        "import os, subprocess",
+        "from setuptools import Extension",
+        "subprocess.run('g++ -c good.cpp -o good.o; g++ good.o -o good', shell=True)",
+        "os._exit(3)  # before setup(ext_modules=[Extension(...)])",
+    ]
+    run = as_json("check", write({"setup.py": "\n".join(lines), **SOURCES}), "--python", sys.executable)
+    assert "setup.py stopped after its first link: it exited" in evidence(run, "project-partly-examined")
+
+
+def test_a_misused_function_is_not_blamed_on_an_architecture_that_nvcc_no_longer_has():
+    kernel = "__global__ void k(double* sum) { atomicAdd(sum[0], (double)1); }"
+    write({"k.cu": kernel}, ".")
+    run = gpudoctor("run", "--", "nvcc", "-c", "k.cu")
+    assert run.code and "atomicAdd" in run.err and "error[arch-too-old" not in run.err, run
 
 
 def test_the_links_of_a_cmake_project_behind_a_makefile():

@@ -13,12 +13,11 @@ from gpudoctor.model.facts import USABLE, Facts
 from gpudoctor.model.options import Options
 from gpudoctor.model.results.check import Severity
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
-from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.call import HOST_FAST_MATH, CompilerCall
 from gpudoctor.toolchain.requested import host_flags, nvcc_flags
 from gpudoctor.toolchain.versions import major, numbers
 
 _DEVICE_FAST_MATH = (("-use_fast_math", None), ("-ftz", "true"), ("-prec-div", "false"), ("-prec-sqrt", "false"))
-_HOST_FAST_MATH = ("-ffast-math", "-ffinite-math-only", "-funsafe-math-optimizations", "-fassociative-math")
 
 
 def _lacks(std: int, tool: str, version: str) -> bool:
@@ -274,7 +273,7 @@ def _fast_math(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     if not any(outcome.trial == "ieee" and not outcome.failed for outcome in facts.trials):
         calls["the host compiler"] = host_flags(request)
     for compiler, call in calls.items():
-        yield from (seen(f"{compiler} gets {flag}") for flag in _HOST_FAST_MATH if call.has(flag))
+        yield from (seen(f"{compiler} gets {flag}") for flag in HOST_FAST_MATH if call.has(flag))
 
 
 FAST_MATH = Rule(

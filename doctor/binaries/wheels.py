@@ -47,8 +47,8 @@ def why_foreign(wheel: str, cpu: str, python: str) -> Iterator[str]:
     except InvalidWheelFilename:
         return
     platforms = sorted({tag.platform for tag in tags})
-    if not any(each == "any" or ("linux" in each and each.endswith(cpu)) for each in platforms):
-        yield f"{name} is for {', '.join(platforms)}, not for Linux" + (f" on {cpu}" if cpu else "")
+    if not any(each == "any" or (each.startswith(("linux", "manylinux")) and each.endswith(cpu)) for each in platforms):
+        yield f"{name} is for {', '.join(platforms)}, not for Linux with glibc" + (f" on {cpu}" if cpu else "")
     elif python and not any(_suits(tag.interpreter, tag.abi, numbers(python)[1]) for tag in tags):
         yield f"{name} is for {', '.join(sorted({tag.interpreter for tag in tags}))}, not for Python {python}"
 

@@ -17,7 +17,7 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.system.limits import as_exhaustion
 from gpudoctor.system.process import Cancelled
 
-_IMPORT_LINE = rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+[^#\n]*"
+_IMPORT_LINE = rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+([^#\n]*)"
 
 
 def collect(paths: Iterable[Path]) -> list[DeclaredCase]:
@@ -48,9 +48,8 @@ def _declaring(texts: dict[Path, bytes]) -> list[Path]:
 
     Loading a file runs it, so setup.py and its like are left alone.
     """
-    imports = {
-        file: set(re.findall(rb"\w+", b" ".join(re.findall(_IMPORT_LINE, text)))) for file, text in texts.items()
-    }
+    folders = {os.fsencode(folder.name) for file in texts for folder in file.parents}
+    imports = {file: set(_imported(text, folders)) for file, text in texts.items()}
     chosen = {file for file, text in texts.items() if b"FunctionCompare" in text}
     while True:
         names = {b"gpudoctor", *(os.fsencode((f.parent if f.stem == "__init__" else f).stem) for f in chosen)}
@@ -58,6 +57,16 @@ def _declaring(texts: dict[Path, bytes]) -> list[Path]:
         if not more:
             return [file for file in texts if file in chosen]
         chosen |= more
+
+
+def _imported(text: bytes, folders: set[bytes]) -> Iterator[bytes]:
+    """The names that may be test modules. The `add` of `from operator import add` is none."""
+    for package, names in re.findall(_IMPORT_LINE, text):
+        for name in re.findall(rb"[\w.*]+", re.sub(rb"\bas[ \t]+\w+", b"", names)) or [b"*"]:
+            first, *rest = (package + b"." + name if package else name).split(b".")
+            yield first
+            # A relative import starts with an empty name.
+            yield from rest if not first or first in folders else ()
 
 
 def _python_files(root: Path) -> Iterator[Path]:

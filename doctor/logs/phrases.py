@@ -37,7 +37,7 @@ class Phrase(NamedTuple):
 
 
 def squeeze(data: bytes) -> bytes:
-    """Only the letters and digits, in lower case: what no wrapping or quoting changes."""
+    """Only the letters, the digits, `_` and `+`, in lower case: what no wrapping or quoting changes."""
     return data.translate(_LOWER, _DROPPED)
 
 

@@ -131,7 +131,7 @@ SHAPES = (
 DIAGNOSTIC_LITERALS = (
     *(b"hasnomember", b"isundefined", b"isnotatemplate", b"notdeclared", b"undeclared", b"notamember", b"argumentsin"),
     *(b"toofewarguments", b"nosuitableconstructor", b"isincompatiblewith", b"couldnotconvert", b"doesnotnameat"),
-    *(b"toomanyarguments", b"identifiernotfound"),
+    *(b"toomanyarguments", b"identifiernotfound", b"implicitdeclaration", b"cannotconvert", b"invalidconversion"),
 )
 # gcc and clang write file:line:column; nvcc's front end and MSVC write file(line).
 _DIAGNOSTIC = (

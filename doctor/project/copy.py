@@ -101,7 +101,8 @@ class TreeCopy:
             leads_to = Path(os.path.realpath(source))
             target.symlink_to(self.inside(leads_to) if self._takes(leads_to) else leads_to)
         elif entry.is_dir():
-            if self._stays_in_place(source):
+            # It exists already if the project itself lies inside it.
+            if self._stays_in_place(source) and not target.exists():
                 target.symlink_to(source)
                 return False
             target.mkdir(exist_ok=True)

@@ -72,7 +72,6 @@ class Links:
             passed = CompilerCall.of_flags("gcc", (option.value or "").split(",")).options
             return [f"-Wl,{word}" for each in passed if not each.incomplete for word in self._searching(each)]
         name = option.value or ""
-        is_made = option.name == "-l" and any(
-            file in self._made for file in (f"lib{name}.a", f"lib{name}.so", name[1:])
-        )
+        files = (name[1:],) if name.startswith(":") else (f"lib{name}.a", f"lib{name}.so")
+        is_made = option.name == "-l" and any(file in self._made for file in files)
         return words_of([option]) if option.name in _SEARCHING and not is_made else ()

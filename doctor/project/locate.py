@@ -10,11 +10,11 @@ from gpudoctor.model.project import BuildSystem
 from gpudoctor.system.files import read_if_present, read_toml
 
 DATABASE = "compile_commands.json"
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _BY_NAME: dict[str, BuildSystem] = {
     "CMakeLists.txt": "cmake",
     "meson.build": "meson",
-    **dict.fromkeys(_MAKEFILES, "make"),
+    **dict.fromkeys(MAKEFILES, "make"),
     "setup.py": "setup.py",
 }
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from gpudoctor.project.locate import MAKEFILES
 from gpudoctor.project.shell import MAKES, Shell
 from gpudoctor.project.steps import Command
 from gpudoctor.project.tools import BuildTools
@@ -42,7 +43,9 @@ class RecipeLine(NamedTuple):
 def read_makefile(makefile: Path, arguments: Sequence[str], tools: BuildTools) -> None:
     """Note the steps for these variables and targets."""
     if make := tools.find("make"):
-        named = [] if makefile.name in ("GNUmakefile", "makefile", "Makefile") else ["-f", makefile.name]
+        # The arguments may name another file, and make would read both.
+        default = next((name for name in MAKEFILES if makefile.with_name(name).exists()), None)
+        named = [] if makefile.name == default else ["-f", makefile.name]
         _dry_run(make, [*named, *arguments], makefile.parent, tools, set())
 
 

@@ -68,7 +68,8 @@ def read_setup_script(script: Path, arguments: Sequence[str], facts: Facts, tool
         return
     if any(known.call.stage == "link" for known in tools.steps.calls):
         # It may have tried to run or to strip an empty file.
-        tools.steps.gaps.append(f"setup.py stopped after its first link: {result.output.strip().splitlines()[-1:][0]}")
+        last_line = result.output.strip().rpartition("\n")[2] or f"it {result.ending}"
+        tools.steps.gaps.append(f"setup.py stopped after its first link: {last_line}")
     else:
         tools.failed("setup.py", result.output)
 

@@ -17,7 +17,7 @@ from gpudoctor.toolchain.call import LAUNCHERS
 MAKES = ("make", "gmake")
 _EXPANDS = re.compile(r"[`$*?~]")
 _ASSIGNMENT = re.compile(r"(\w+)=")
-_BEFORE_A_COMMAND = ("exec", "time", "nice", "env", "export")
+_BEFORE_A_COMMAND = ("exec", "time", "nice", "ionice", "nohup", "stdbuf", "timeout", "env", "export")
 # They only look, so they can be asked which way a recipe will go.
 _QUESTIONS = (["["], ["[["], ["test"], ["true"], ["false"], ["which"], ["type"], ["command", "-v"], ["pkg-config"])
 # Whether a command succeeds, or a branch is taken. None if only building would show.
@@ -167,8 +167,10 @@ def _unwrapped(words: list[str]) -> list[str]:
     while words:
         plain = [script.unquote(word) for word in words[:6]]
         program = os.path.basename(plain[0])
-        if program in _BEFORE_A_COMMAND or _ASSIGNMENT.match(plain[0]):
+        if _ASSIGNMENT.match(plain[0]):
             words = words[1:]
+        elif program in _BEFORE_A_COMMAND:
+            words = _after_options(words[1:])
         elif program == "cmake" and plain[1:3] == ["-E", "env"]:
             words = words[3:]
         elif "--internal" in plain[:3] and "--" in words:
@@ -177,4 +179,11 @@ def _unwrapped(words: list[str]) -> list[str]:
             words = words[next(at for at, word in enumerate(words) if at and is_compiler(word)) :]
         else:
             break
+    return words
+
+
+def _after_options(words: list[str]) -> list[str]:
+    """Less such as the `-n 10` of nice, the `5m` of timeout and the `-u NAME` of env, but not a change of folder."""
+    while words and re.fullmatch(r"-(?!C|-chdir).*|[0-9.]+[smhd]?", words[0]):
+        words = words[2 if words[0] == "-u" else 1 :]
     return words

@@ -89,9 +89,8 @@ def check_rule(rule: Rule, book: RuleBook, components: Collection[str]) -> None:
     if rule.trial and rule.trial not in book.trials:
         raise unknown("trial", rule.trial, book.trials)
     in_code = (rule.check, rule.pattern, rule.function, rule.cases_function, rule.signatures)
-    if not any((rule.when, rule.untried, rule.trial, rule.log, rule.log_hint, rule.trial_log, *in_code)) and not (
-        rule.subject == "project" and rule.fires_on
-    ):
+    in_keys = (rule.when, rule.untried, rule.conservative, rule.trial, rule.log, rule.log_hint, rule.trial_log)
+    if not any((*in_keys, *in_code)) and not (rule.subject == "project" and rule.fires_on):
         raise UsageError("it can never fire; give it `when`, `trial` or `log`")
 
 

@@ -49,7 +49,10 @@ class LoadJudge:
         working = [load.root for load, faults in by_load if all(m.severity != "error" for _, m in faults)]
         for load, faults in by_load:
             # A package that has a file for each release of CUDA or ffmpeg picks the one that loads.
-            if any(_kind_of(other) == _kind_of(load.root) for other in working if other is not load.root):
+            is_in_package = self._subject.site or "-packages/" in load.root.path
+            if is_in_package and any(
+                _kind_of(each) == _kind_of(load.root) for each in working if each is not load.root
+            ):
                 continue
             if self._is_for_another_torch(load.root):
                 continue

@@ -64,9 +64,14 @@ def fault_of_diagnostic(error: Diagnostic, facts: Facts | None) -> Fault | None:
             return _outdated(name, change, place)
         if in_message and re.search(_NO_SUCH_NAME, error.message):
             return _outdated(name, change, place)
+    buildable = [int(arch) for arch in facts.toolkit.archs if arch.isdigit()] if facts else []
     for name, in_message in _names_in(error):
-        first = changes.FIRST_ARCH.get(name)
-        if first and in_message and (name != "atomicAdd" or "double" in error.excerpt + error.message):
+        first = changes.FIRST_ARCH.get(name, 0)
+        if (
+            first > min(buildable, default=0)
+            and in_message
+            and (name != "atomicAdd" or "double" in error.excerpt + error.message)
+        ):
             rule = "arch-too-old-for-half" if first == 53 else "arch-too-old-for-feature"
             return _fault(rule, f"{place}: {name} needs sm_{first}", sm=str(first))
     return None
@@ -75,8 +80,8 @@ def fault_of_diagnostic(error: Diagnostic, facts: Facts | None) -> Fault | None:
 def _names_in(error: Diagnostic) -> Iterator[tuple[str, bool]]:
     # `namespace "cub" has no member "Sum"`, and `'Sum' is not a member of 'cub'`.
     words = re.findall(r"[A-Za-z_]\w*", error.message)
-    qualified = [f"{space}::{word}" for space in ("cub", "thrust") if space in words for word in words]
     quoted = re.findall(r"""["'‘“]([\w:]+)""", error.message)
+    qualified = [f"{space}::{name}" for space in ("cub", "thrust") if space in words for name in quoted]
     yield from ((name, True) for name in (*quoted, *words[:1], *qualified))
     # In a log whose lines were wrapped, the excerpt has run into the message.
     called = re.findall(r"(\w+)\s*\(", error.message)
@@ -89,7 +94,9 @@ def _library_of(kind: BuildKind, name: str) -> CudaLibrary | None:
     if kind == "symbol":
         return catalogue.with_symbol(name)
     if kind == "library":
-        return catalogue.with_link_name(name) or catalogue.with_cmake_name(name)
+        # Not a part that is only headers: -lprofiler is gperftools'.
+        library = catalogue.with_link_name(name) or catalogue.with_cmake_name(name)
+        return library if library and library.links else None
     is_the_toolkit = name.lower() == "cuda"
     return None if kind == "module" or is_the_toolkit else catalogue.with_cmake_name(name.rpartition("::")[2])
 

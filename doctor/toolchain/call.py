@@ -28,6 +28,7 @@ Family = Literal["nvcc", "gcc", "clang"]
 Stage = Literal["query", "preprocess", "compile", "link"]
 
 LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
+HOST_FAST_MATH = ("-ffast-math", "-ffinite-math-only", "-funsafe-math-optimizations", "-fassociative-math")
 SOURCE_SUFFIXES = (".cu", ".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP", ".i", ".ii", ".cppm", ".ixx")
 # A precompiled header is valid only under the flags of the sources that use it.
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".H")

@@ -13,7 +13,7 @@ from gpudoctor.model.results.check import CaseResult, Remedy, Report, Side
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.plan.configure import configure
 from gpudoctor.rules.conditions import applies
-from gpudoctor.rules.project_rule import project_rule
+from gpudoctor.rules.snippet import project_rule
 from gpudoctor.rules.values import fact_values
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace

@@ -15,17 +15,16 @@ from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import NVCC_FLAG_VARIABLES, Workspace
 from gpudoctor.toolchain import gencode
 from gpudoctor.toolchain.arguments import INPUT, Flags, Option
-from gpudoctor.toolchain.call import CompilerCall
+from gpudoctor.toolchain.call import HOST_FAST_MATH, CompilerCall
 from gpudoctor.toolchain.standards import Standard
 from gpudoctor.watch.calls import SeenCall, recognise
 from gpudoctor.watch.interposer import build_interposer, loading_variables
 from gpudoctor.watch.server import Answer, Process, serving
 from gpudoctor.watch.variables import run_variables
 from gpudoctor.workflows.bisect.subject import SANITIZER_OPTIONS, RunOnce, plan_without_flags
-from gpudoctor.workflows.bisect.tree import TreeCopy
+from gpudoctor.workflows.bisect.tree import WorkingCopy
 from gpudoctor.workflows.bisect.variant import UserFlags, Variant, flags_for, host_options
 
-_HOST_FAST_MATH = ("-ffast-math", "-funsafe-math-optimizations", "-ffinite-math-only", "-fassociative-math")
 _DEVICE_FAST_MATH = ("-use_fast_math", "-ftz", "-prec-div", "-prec-sqrt")
 # The variant gives these flags, so that it can also leave them out.
 _FLAG_VARIABLES = ("CXXFLAGS", "CUDAFLAGS", *NVCC_FLAG_VARIABLES)
@@ -42,7 +41,7 @@ class Command:
         if not workspace.which(words[0]):
             raise UsageError(f"'{words[0]}' is not a command that can be run")
         self._workspace, self._words = workspace, words
-        self._tree = TreeCopy(workspace.scratch, workspace.new_folder())
+        self._tree = WorkingCopy(workspace.scratch, workspace.new_folder())
         self.has_device_code, self.has_own_fast_math = self._tree.has_cuda_sources, False
         self.sources: list[str] = []
         self.own_level = "-O3"
@@ -126,7 +125,7 @@ class Command:
             return seen.answer(seen.call, self._library, lambda code, errors: None)
         if seen.call.optimises:
             self.own_level = seen.call.level or self.own_level
-        self.has_own_fast_math |= seen.call.level == "-Ofast" or seen.call.passed_to_host.has(*_HOST_FAST_MATH)
+        self.has_own_fast_math |= seen.call.level == "-Ofast" or seen.call.passed_to_host.has(*HOST_FAST_MATH)
 
         def on_end(code: int | None, errors: str) -> None:
             key = process.directory, seen.call.command
@@ -202,7 +201,7 @@ def _left_out(option: Option, variant: Variant, user: UserFlags) -> Flags | None
     if option.name == "-Werror" or (option.name in _DEVICE_FAST_MATH and not variant.own_device_flags):
         return ()
     is_ndebug = option.name == "-D" and re.fullmatch(r"NDEBUG(=.*)?", option.value or "") and not user.trusts_macros
-    return () if not variant.ndebug and (is_ndebug or option.name in _HOST_FAST_MATH) else None
+    return () if not variant.ndebug and (is_ndebug or option.name in HOST_FAST_MATH) else None
 
 
 def _with_other_compiler(call: CompilerCall, facts: Facts) -> CompilerCall:

@@ -12,7 +12,7 @@ from gpudoctor.model.results.bisect import Diagnosis, Verdict
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.model.text import first_errors
 from gpudoctor.rules.evaluate import evaluate_rules
-from gpudoctor.rules.project_rule import project_rule
+from gpudoctor.rules.snippet import project_rule
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.arguments import words_of
 from gpudoctor.trials.patterns import try_host_patterns

@@ -45,7 +45,7 @@ def find_side(runner: VariantRunner, debug: Variant, release: Variant) -> Side:
 
 
 def guilty_files(runner: VariantRunner, debug: Variant, release: Variant) -> tuple[str, ...]:
-    """The fewest sources that, built as in Debug, make Release pass. None if even all of them do not."""
+    """The fewest sources that, built as in Debug, make Release pass. Empty if even all of them do not."""
 
     def cures(files: tuple[str, ...]) -> bool:
         return runner.passes(replace(debug, files=files, rest=release))

@@ -12,7 +12,7 @@ from gpudoctor.toolchain.call import SOURCE_SUFFIXES
 TREE_LIMIT = 2**31
 
 
-class TreeCopy:
+class WorkingCopy:
     """It leaves out .git, Python environments, and the build folders of CMake and Meson."""
 
     def __init__(self, scratch: Path, folder: Path) -> None:
