@@ -63,17 +63,24 @@ def load(toolkit_root: str) -> ctypes.CDLL:
     except Exception:  # pathfinder is missing, found nothing, or ignores this CUDA version
         pass
     wheels = [os.path.join(glob.escape(folder), "nvidia/*/lib/libnvrtc.so.*") for folder in sys.path]
-    candidates = [path for pattern in wheels for path in sorted(glob.glob(pattern), reverse=True)]
-    candidates += ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"]
+    in_wheels = [path for pattern in wheels for path in sorted(glob.glob(pattern), reverse=True)]
+    candidates = [*in_wheels, "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"]
     if toolkit_root:
         candidates += sorted(glob.glob(os.path.join(glob.escape(toolkit_root), "lib*/libnvrtc.so*")))
     for candidate in candidates:
         try:
-            return ctypes.CDLL(candidate)
+            return _load_with_builtins(candidate) if candidate in in_wheels else ctypes.CDLL(candidate)
         except OSError as error:
             if not str(error).startswith(f"{candidate}: cannot open"):
                 raise
     raise FileNotFoundError("no libnvrtc in the wheels, on the loader's path or in the toolkit")
+
+
+def _load_with_builtins(path: str) -> ctypes.CDLL:
+    """The wheel of NVRTC 13.0 does not look for its builtins beside itself, so its users load them first."""
+    for builtins in glob.glob(f"{glob.escape(os.path.dirname(path))}/libnvrtc-builtins.so.*"):
+        ctypes.CDLL(builtins)
+    return ctypes.CDLL(path)
 
 
 def is_found_by_name(name: str) -> bool:
@@ -89,7 +96,7 @@ def main() -> dict[str, object]:
     """What the probe reports; or with `--compile LIBRARY SOURCE ARCH`, a cubin."""
     if sys.argv[1] == "--compile":
         with open(sys.argv[3]) as source:
-            cubin = compile_kernel(ctypes.CDLL(sys.argv[2]), source.read(), int(sys.argv[4]))
+            cubin = compile_kernel(_load_with_builtins(sys.argv[2]), source.read(), int(sys.argv[4]))
         return {"cubin": base64.b64encode(cubin).decode()}
     if sys.argv[1] == "--by-name":
         return {"found": is_found_by_name(sys.argv[2])}
