@@ -36,8 +36,9 @@ def kernel_object(output, *flags, nvcc="nvcc"):
     return Path(output)
 
 
-def as_cuobjdump_counts(path):
-    cuobjdump = next(file.locate() for file in metadata.files("nvidia-cuda-cuobjdump") if file.name == "cuobjdump")
+def as_cuobjdump_counts(path, cuobjdump=None):
+    files = metadata.files("nvidia-cuda-cuobjdump")
+    cuobjdump = cuobjdump or next(file.locate() for file in files if file.name == "cuobjdump")
     listing = subprocess.run([cuobjdump, "-all", path], capture_output=True, text=True, check=True).stdout
     images = re.findall(r"Fatbin (elf|ptx) code:\n=+\narch = sm_(\w+)", listing)
     return dict(Counter(f"{'sm' if kind == 'elf' else 'compute'}_{arch}" for kind, arch in images))

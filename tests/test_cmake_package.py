@@ -11,7 +11,7 @@ import pytest
 
 import toolchains
 from gpudoctor import __version__
-from support import PROGRAMS, environment, first_on_path, gpudoctor, needs, needs_gcc_12_2, script
+from support import PROGRAMS, as_json, environment, first_on_path, gpudoctor, needs, needs_gcc_12_2, script
 
 slow = pytest.mark.slow
 FIND = "find_package(gpudoctor CONFIG REQUIRED)"
@@ -155,6 +155,46 @@ def test_a_multi_config_generator_is_left_with_debug():
     assert configure("-G", "Ninja Multi-Config")[0] == 0
     assert [path.name for path in Path("b").glob("build-*.ninja")] == ["build-Debug.ninja"]
     assert "Release is refused" in configure("-DCMAKE_CONFIGURATION_TYPES=Release")[1]
+
+
+@needs_gcc_12_2
+@pytest.mark.parametrize("generator", ["Unix Makefiles", pytest.param("Ninja", marks=slow)])
+def test_the_cure_rebuilds_old_objects_and_the_other_commands_know_of_it(generator):
+    project(check="FIX", sources=("app.cpp", "app.cu"))
+    lists = Path("CMakeLists.txt")
+    checked = lists.read_text()
+    lists.write_text(checked.replace("gpudoctor_check(FIX)", ""))
+    assert configure("-G", generator, "-DCMAKE_BUILD_TYPE=Release")[0] == 0 and not programs_are_right()
+    lists.write_text(checked)
+    assert programs_are_right()
+    assert gpudoctor("run", "--fix", "--", "cmake", "--build", "b").code == 0
+    assert as_json("check", "b", "--fail-on=warning").plan["build_type"] == "Release"
+
+
+@slow
+def test_check_path_and_explain_see_through_a_call_that_stops_cmake():
+    project("set(CMAKE_CUDA_ARCHITECTURES 70)", sources=("app.cu",))
+    Path("app.cu").write_text("int main() { return cudaThreadSynchronize(); }")
+    run = as_json("check", ".")
+    assert set(run.ids("error")) == {"arch-unsupported", "source-predates-toolkit", "project-not-configured"}, run
+    Path("log").write_text(configure()[1])
+    assert as_json("explain", "log").ids("error") == ["arch-unsupported"]
+
+
+@slow
+@needs("clang++")
+@needs_gcc_12_2
+def test_a_refused_release_is_predicted_and_explained_and_its_remedies_work():
+    project()
+    run = as_json("check", ".", "--", "-DCMAKE_BUILD_TYPE=Release")
+    assert run.code == 1 and "Release is refused" in run.finding("project-not-configured")["evidence"][0], run
+    said = configure("-DCMAKE_BUILD_TYPE=Release", "-DGPUDOCTOR_OPTIONS=--host-compiler=clang++")[1]
+    assert "--host-compiler is not used" in said and "--build-type" not in said
+    Path("log").write_text(said)
+    assert as_json("explain", "log").ids("error") == ["gcc-store-merging"]
+    shutil.rmtree("b")
+    other_compiler = re.search("fresh folder with (.*)", said)[1].split()
+    assert configure("-DCMAKE_BUILD_TYPE=Release", *other_compiler)[0] == 0 and programs_are_right()
 
 
 @slow

@@ -51,12 +51,20 @@ def test_an_object_and_a_static_library_agree_with_cuobjdump(kernels):
 @pytest.mark.parametrize("version", ["12.0", "12.4", "12.6", "12.8", "12.9", "13.0", "13.2", "13.5"])
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"], ["-Xfatbin", "-compress-all"]], ids=" ".join)
 def test_each_toolkits_code_agrees_with_cuobjdump(version, flags):
-    # Today's cuobjdump calls 12.0's machine code for sm_90 and sm_90a invalid.
-    targets = gencode("sm_80", "sm_87", "sm_89" if version == "12.0" else "sm_90a", "compute_90")
+    # Today's cuobjdump calls some of 12.0's machine code invalid.
+    cuobjdump = toolchains.cuobjdump("12.1") if version == "12.0" else None
+    targets = gencode("sm_80", "sm_87", "sm_90a", "compute_90")
     built = kernel_object(
         "k.o", "-ccbin", toolchains.host("gcc-11.4.0"), *flags, *targets, nvcc=toolchains.nvcc(version)
     )
-    assert inspect(built).json["artifacts"][0]["images"] == as_cuobjdump_counts(built)
+    assert inspect(built).json["artifacts"][0]["images"] == as_cuobjdump_counts(built, cuobjdump)
+
+
+@needs("nvcc")
+def test_an_object_in_a_folder_is_listed_under_its_own_name():
+    Path("build").mkdir()
+    built = kernel_object("build/k.o", *gencode("sm_80"))
+    assert [Path(each["path"]).absolute() for each in inspect("build").json["artifacts"]] == [built.absolute()]
 
 
 @needs("nvcc")

@@ -183,6 +183,20 @@ def test_a_standard_and_a_host_compiler_that_are_not_there():
 
 
 @needs_gcc_12_2
+@pytest.mark.parametrize(
+    ("second_call", "build_type"),
+    [
+        ("nvcc -O2 -Xcompiler -fno-store-merging -c k.cu", "Release"),
+        ("g++ -O2 -c a.cpp", "Debug"),
+        ("g++ -O2 -c a.cpp || true", "Debug"),
+    ],
+)
+def test_release_is_kept_only_if_every_call_of_the_project_has_the_cure(second_call, build_type):
+    run = check_makefile(f"g++ -O2 -fno-store-merging -c a.cpp; {second_call}", {"a.cpp": "", "k.cu": KERNEL})
+    assert (run.plan["build_type"], "gcc-store-merging" in run.problems) == (build_type, build_type == "Debug"), run
+
+
+@needs_gcc_12_2
 def test_the_trials_run_under_each_set_of_flags_and_the_cure_is_still_verified():
     run = check_makefile("g++ -O2 -c a.cpp; g++ -O2 -ffast-math -c b.cpp", {"a.cpp": "", "b.cpp": ""})
     statuses = [

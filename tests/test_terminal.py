@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gpudoctor.cli.app import COMMANDS
+from gpudoctor.cli.pages import laid_out
 from gpudoctor.rules.book import bundled
 from support import gpudoctor, needs
 
@@ -46,6 +47,8 @@ def test_zsh_completes():
     script = 'compdef() { :; }; compadd() { print -l ${(P)@[-1]}; }; eval "$(gpudoctor completion zsh)"; '
     script += "words=(gpudoctor rules too-few); CURRENT=3; _gpudoctor_completion"
     assert subprocess.run(["zsh", "-fc", script], capture_output=True, text=True).stdout == "too-few-gpus\n"
+    joined = script.replace("words=(gpudoctor rules ", "PREFIX=--ignore=too-few; words=(gpudoctor check --ignore=")
+    assert subprocess.run(["zsh", "-fc", joined], capture_output=True, text=True).stdout == ""
 
 
 def test_each_source_of_a_rule_is_an_address_or_a_page_of_the_installed_manual():
@@ -54,6 +57,12 @@ def test_each_source_of_a_rule_is_an_address_or_a_page_of_the_installed_manual()
     assert {source for source in sources if not source.startswith("https://")} <= pages
     assert gpudoctor("manual", "fleet.md").out.startswith("# ")
     assert "did you mean 'fleet'" in gpudoctor("manual", "flet").err
+
+
+def test_a_page_fits_the_terminal_and_loses_no_word(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    page = laid_out(f"{'Some words. ' * 20}\n\n| Rule | Why |\n|---|---|\n| `{'x' * 50}` | {'Reasons. ' * 9} |")
+    assert (max(map(len, page.splitlines())), page.count("x"), page.count("Some"), "|" in page) == (40, 50, 20, False)
 
 
 def test_check_loads_nothing_of_the_other_commands():

@@ -51,6 +51,10 @@ def nvcc(version):
     )
 
 
+def cuobjdump(version):
+    return _conda(f"cuobjdump-{version}", f"cuda-cuobjdump={version}") / "bin" / "cuobjdump"
+
+
 def debian_mirror():
     """The archive that this machine's apt uses."""
     command = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]

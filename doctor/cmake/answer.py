@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from gpudoctor.cmake.choices import Choices, help_of_our_type
-from gpudoctor.cmake.compile_rules import adding_to_rules
+from gpudoctor.cmake.compile_rules import adding_to_rules, mark_of
 from gpudoctor.model.results.check import Plan
 from gpudoctor.model.text import cmake_quote, printable
 from gpudoctor.toolchain.arguments import Flags
@@ -36,6 +36,9 @@ def adding_flags(flags: Mapping[tuple[str, str], Flags], choices: Choices) -> It
         return
     # A subproject's check, or the second look, may have other flags, and must not redefine the first one's macro.
     yield adding_to_rules(f"_gpudoctor_{hashlib.sha256(repr(flags).encode()).hexdigest()[:8]}", flags)
+    # make rebuilds an object when its definitions change, but not when its rule does. `run` reads these too.
+    marks = dict.fromkeys(mark_of(word) for words in flags.values() for word in words if word != "-Xcompiler")
+    yield f"add_compile_definitions({' '.join(marks)})"
     if choices.uses_find_cuda and (for_nvcc := flags.get(("CUDA", "nvcc"))):
         # It has no rule, and these come after the project's CUDA_NVCC_FLAGS.
         yield from (f"list(APPEND CUDA_NVCC_FLAGS_{kind} {_arguments(for_nvcc)})" for kind in _FIND_CUDA_TYPES)

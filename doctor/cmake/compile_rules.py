@@ -59,6 +59,11 @@ def nvcc_flags_of(edits: Edits) -> Flags:
     return _fit_for_a_rule(call)
 
 
+def mark_of(host_flag: str) -> str:
+    """The macro that is defined where gpudoctor_check() adds this flag."""
+    return "GPUDOCTOR_ADDED" + re.sub(r"\W", "_", host_flag)
+
+
 def adding_to_rules(name: str, flags: Mapping[tuple[str, str], Flags], archs: Iterable[str] = ()) -> str:
     """The script, which defines a macro of this name. `flags` is by language, and by the family of its compiler."""
     lines = []

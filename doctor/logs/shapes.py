@@ -13,7 +13,8 @@ BuildKind = Literal["header", "library", "program", "package", "module", "cmake-
 # What a program lacks when it runs. It may go on without a tried library. An extension is a module that may be a
 # compiled one, and a status is the number of one of CUDA's errors.
 LoadKind = Literal["shared-library", "tried-library", "loaded-symbol", "extension", "windows-extension", "status"]
-Kind = BuildKind | LoadKind
+# A finding is the id of a rule, where gpudoctor itself stopped the build.
+Kind = BuildKind | LoadKind | Literal["finding"]
 
 
 class Shape(NamedTuple):
@@ -31,6 +32,7 @@ _CMAKE = r"CMake Error at [^\n]*\n\s*"
 _FILE = r"(?<![\w.+-])([\w+-][\w.+-]{0,80}\.(?:so(?:\.[0-9]+)*|dll))"
 _PATH = rf"{_Q}?(?:[^\n'\"]{{0,300}}[/\\])?{_FILE}"
 SHAPES = (
+    *(Shape("finding", end, r"\berror\[([a-z0-9-]+)\]: ") for end in (b"notusable", b"isrefusedby", b"willnotrun")),
     Shape("header", b"fatalerror", r"fatal error: ([\w./+-]+) ?[:：] ?No such file"),
     # In other languages, only the form is the same.
     Shape(

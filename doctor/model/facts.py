@@ -378,6 +378,8 @@ class ProjectBuild:
     native: Sample = Sample()
     coverage: tuple[Coverage, ...] = ()
     configurations: tuple[Configuration, ...] = ()
+    # Whether every source of the build is compiled under one of those.
+    is_wholly_tried: bool = False
 
 
 @dataclass(frozen=True, slots=True)

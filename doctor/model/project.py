@@ -32,3 +32,7 @@ class FailedStep:
     # It is not quite the project's call: missing headers were replaced by empty ones, or a warning was made an error.
     # So only errors that the catalogue knows mean anything.
     with_stand_ins: bool = False
+
+
+# The `file` of the failed step, when the project's own call of gpudoctor would stop CMake.
+OWN_CHECK = "gpudoctor_check()"

@@ -1,13 +1,15 @@
 """Running a project's build tools, in the environment that its build will have."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpudoctor.cmake import EXAMINING, WOULD_STOP
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.project import FailedStep, Need
+from gpudoctor.model.project import OWN_CHECK, FailedStep, Need
 from gpudoctor.project.steps import Steps
 from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import Workspace
@@ -49,7 +51,9 @@ class BuildTools:
 
     def configure(self, command: Sequence[str], folder: Path, **variables: str) -> bool:
         """Run it, and note its output if it fails."""
-        result = self.run(command, folder, **variables)
+        result = self.run(command, folder, **variables, **{EXAMINING: "1"})
+        for verdict in dict.fromkeys(re.findall(f"{WOULD_STOP}(.*)", result.output)):
+            self.failed(OWN_CHECK, verdict)
         if not result.ok:
             self.failed(os.path.basename(command[0]), result.output or f"it {result.ending}")
         return result.ok

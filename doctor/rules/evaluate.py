@@ -4,6 +4,7 @@ The invariant: every failed trial is among the `trials` of some match that is re
 never makes the verdict milder.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -35,7 +36,7 @@ def evaluate_rules(
         if rule.cases_function:
             reasons[rule.id] += rule.cases_function(cases)
     for rule_id, match in _from_trials(facts, options, book, values):
-        reasons[rule_id].append(match)
+        reasons[rule_id].append(_unless_the_project_cures(match, facts))
     for rule_id, match in _from_project(facts, options, book):
         reasons[rule_id].append(match)
     fired = {name: merge_matches(book.rules[name], matches, options) for name, matches in reasons.items() if matches}
@@ -164,6 +165,17 @@ def _from_trials(facts: Facts, options: Options, book: RuleBook, values: FactVal
             is_error = match.severity == "error" and rule_id not in options.waivers
             if failure.trial == BUILD_TRIAL and did_not_build and is_error:
                 nothing_builds = rule_id
+
+
+def _unless_the_project_cures(match: RuleMatch, facts: Facts) -> RuleMatch:
+    """Release is not forbidden by a trial that passes under each set of compilers and flags that the project uses."""
+    if not (match.forbids_release and match.trials and facts.project and facts.project.is_wholly_tried):
+        return match
+    for tried, trial in itertools.product(facts.project.configurations, match.trials):
+        if {outcome.status for outcome in tried.trials if outcome.trial == trial} != {"passed"}:
+            return match
+    evidence = (*match.evidence, "it is right with the project's own compilers and flags")
+    return replace(match, evidence=evidence, severity="info", forbids_release=False)
 
 
 def _from_project(facts: Facts, options: Options, book: RuleBook) -> Iterator[tuple[str, RuleMatch]]:

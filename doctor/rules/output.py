@@ -6,6 +6,7 @@ from gpudoctor.logs.recognise import LogMatch, find_in_output
 from gpudoctor.logs.shapes import BuildKind, LoadKind, MissingName, diagnostics, missing_names
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.rule import RuleBook, RuleMatch
+from gpudoctor.rules.book import bundled
 from gpudoctor.rules.causes import root_cause_first
 from gpudoctor.rules.load_errors import fault_of_load_error
 from gpudoctor.rules.names import NOT_CUDAS, Fault, fault_of_diagnostic, fault_of_name
@@ -13,6 +14,9 @@ from gpudoctor.rules.names import NOT_CUDAS, Fault, fault_of_diagnostic, fault_o
 
 def fault_of_missing(missing: MissingName, facts: Facts | None) -> Fault | None:
     """Whether a build lacked the name, or a program that started."""
+    if missing.kind == "finding":
+        match = RuleMatch((missing.line,), "error", missing.line.partition("]: ")[2])
+        return (missing.name, match) if missing.name in bundled().rules else None
     if missing.kind in get_args(LoadKind):
         return fault_of_load_error(missing, facts)
     return fault_of_name(cast(BuildKind, missing.kind), missing.name, missing.line, facts)

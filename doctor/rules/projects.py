@@ -6,7 +6,7 @@ The invariant: each need and each failed step gives a match, unless the step ran
 from collections.abc import Iterator
 
 from gpudoctor.model.facts import Facts, ProjectBuild
-from gpudoctor.model.project import FailedStep, Need
+from gpudoctor.model.project import OWN_CHECK, FailedStep, Need
 from gpudoctor.model.rule import RuleBook, RuleMatch
 from gpudoctor.model.text import first_errors, shorten
 from gpudoctor.rules.names import NOT_CUDAS, Fault, fault_of_name
@@ -25,6 +25,11 @@ def project_faults(project: ProjectBuild, facts: Facts, book: RuleBook) -> Itera
     """One for each place."""
     yield from filter(None, (_of_need(need, facts) for need in project.needs))
     for failure in project.failures:
+        if failure.file == OWN_CHECK:
+            title = f"The project's own {OWN_CHECK} stops CMake"
+            remedy = "remove that fault, or give the call an option: -- -DGPUDOCTOR_OPTIONS='--fix'"
+            yield "project-not-configured", RuleMatch((failure.output,), "error", title, remedies=(remedy,))
+            continue
         if failure.with_stand_ins:
             yield from (fault for fault in named_faults(failure.output, facts) if _needs_no_header(fault))
             continue

@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from gpudoctor.plan.edits import Edits, obeys
+from gpudoctor.cmake.compile_rules import mark_of
+from gpudoctor.plan.edits import Edits, adding_host_flags, obeys
 from gpudoctor.system.files import read_if_present
 from gpudoctor.toolchain.call import CompilerCall, Family
 from gpudoctor.watch.keeping import KEPT_SCRIPT, kept_by_cmake
@@ -22,7 +23,7 @@ _LEDGER = "gpudoctor-watched.json"
 _STARTS_AFRESH = ("--clean-first", "--fresh", "--wipe")
 _ONLY_ASKS = ("--version", "-t", "-n", "-N", "-P", "--install")
 # As the generators write them. Users' own Makefiles are never read.
-_FLAGS_OF_MAKE = r"(C|CXX|CUDA)_FLAGS = (.*)"
+_FLAGS_OF_MAKE = r"((?:C|CXX|CUDA)_(?:FLAGS|DEFINES)) = (.*)"
 _COMPILE_OF_NINJA = r"build ((?:\$.|[^ :$])+).*?: (c|cpp|cuda|C|CXX|CUDA)_COMPILER"
 
 
@@ -119,6 +120,7 @@ def _unwatched_objects(
         if path.is_file() and path.stat().st_mtime > watched_until:
             family: Family = "nvcc" if language.lower() == "cuda" else "gcc"
             call = CompilerCall.of_flags(family, [word.strip("\"'") for word in flags.split()])
+            call = adding_host_flags(call, tuple(flag for flag in needed if f"-D{mark_of(flag)}" in call.flags))
             if kept and path.stat().st_mtime > (folder / KEPT_SCRIPT).stat().st_mtime:
                 call = call.adding(kept["nvcc" if family == "nvcc" else "host"])
             yield path, call if compiler is None or family == "nvcc" else compiler.adding(call.flags)
@@ -130,16 +132,18 @@ def _generated_objects(folder: Path) -> Iterator[tuple[Path, str, str]]:
         flags = dict(re.findall(_FLAGS_OF_MAKE, read_if_present(file)))
         for path in file.parent.glob("**/*.o"):
             language = {".c": "C", ".cu": "CUDA"}.get(Path(path.stem).suffix, "CXX")
-            yield path, language, flags.get(language, "")
+            yield path, language, " ".join(flags.get(f"{language}_{kind}", "") for kind in ("DEFINES", "FLAGS"))
     for file in (folder / "build.ninja", *folder.glob("CMakeFiles/impl-*.ninja")):
         with contextlib.suppress(OSError), open(file, errors="replace") as lines:
-            statement = None
+            statement, defines = None, ""
             for line in lines:
                 name, _, value = line.strip().partition(" = ")
                 if line.startswith("build "):
-                    statement = re.match(_COMPILE_OF_NINJA, line)
+                    statement, defines = re.match(_COMPILE_OF_NINJA, line), ""
+                elif name == "DEFINES":
+                    defines = value
                 elif statement and name in ("FLAGS", "ARGS"):
-                    yield folder / re.sub(r"\$(.)", r"\1", statement[1]), statement[2], value
+                    yield folder / re.sub(r"\$(.)", r"\1", statement[1]), statement[2], f"{defines} {value}"
 
 
 def _ledger_of(folder: Path) -> Path:

@@ -31,12 +31,16 @@ def probe(options: Options, book: RuleBook, workspace: Workspace) -> Facts:
     """The facts that need no trial, with the assumptions in place."""
     workspace.progress("Probing the toolchain")
     facts = assume.apply(probe_machine(options, workspace), options.assume, book)
-    binding = (cure for rule in book.rules.values() if not rule.pattern for cure in rule.cure)
-    known = {flag for cure in binding for flag in cure.host_flags}
-    cures = dict.fromkeys(flag for flag in host_flags(facts.request).flags if flag in known)
-    facts = replace(facts, request=replace(facts.request, cures=tuple(cures)))
+    facts = replace(facts, request=with_own_cures(facts.request, book))
     workspace.deadline.facts = facts
     return reach_libraries(required(options), facts, options, workspace)
+
+
+def with_own_cures(request: Request, book: RuleBook) -> Request:
+    """A cure among the user's flags for C++ or for nvcc counts for both."""
+    binding = (cure for rule in book.rules.values() if not rule.pattern for cure in rule.cure)
+    known = {flag for cure in binding for flag in cure.host_flags}
+    return replace(request, cures=tuple(dict.fromkeys(flag for flag in host_flags(request).flags if flag in known)))
 
 
 def examine(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Report:

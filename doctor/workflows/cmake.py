@@ -33,9 +33,10 @@ def check_choices(
     choices: Choices, options: Options, book: RuleBook, workspace: Workspace
 ) -> tuple[CMakeCheck, list[str]]:
     """The verdict, and the CMake commands that apply the plan. There are none if it is not ok."""
+    decided = ("arch", "std", "flags") if _is_cuda_open(choices) else ("arch", "std", "flags", "nvcc", "host_compiler")
     notes = [
-        f"{name} in {given.source} is not used, since CMake's own settings are checked"
-        for name in ("arch", "std", "flags")
+        f"{name.replace('_', '-')} in {given.source} is not used, since CMake's own settings are checked"
+        for name in decided
         if (given := getattr(options, name))
     ]
     options = _under_cmake(options, choices)

@@ -128,7 +128,11 @@ def _artifacts(place: Gathered) -> Iterator[Artifact]:
     for subject in place.subjects:
         for binary in subject.binaries:
             if binary.gpu_code.images or binary.gpu_code.is_partial or subject.kind == "file":
-                path = subject.name if subject.name == place.place else _shown(binary.path, place)
+                path = (
+                    place.place
+                    if subject.name == place.place and subject.kind == "file"
+                    else _shown(binary.path, place)
+                )
                 code = binary.gpu_code
                 images = dict(sorted(code.images.items()))
                 yield Artifact(path, _targets(binary, "sm_"), _targets(binary, "compute_"), images, code.is_partial)

@@ -26,7 +26,7 @@ from gpudoctor.system.workspace import NVCC_FLAG_VARIABLES, Workspace
 from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.watch.calls import with_nvcc_variables
 from gpudoctor.watch.variables import run_variables
-from gpudoctor.workflows.check import conclude, probe, try_and_fix
+from gpudoctor.workflows.check import conclude, probe, try_and_fix, with_own_cures
 from gpudoctor.workflows.compilers import NOT_FOR_OTHERS, Compilers
 from gpudoctor.workflows.trials import run_trials
 
@@ -91,14 +91,15 @@ def _check_once(
     facts = (report or try_and_fix(facts, options, book, workspace)).facts
 
     survey = Survey(learnt, calls, facts, workspace)
-    configurations = []
-    for flag_set, reaches in list(flag_sets(survey.reaches, facts).items())[:MOST_FLAG_SETS]:
+    sets, configurations = flag_sets(survey.reaches, facts), []
+    for flag_set, reaches in list(sets.items())[:MOST_FLAG_SETS]:
         if tried := _try_flag_set(flag_set, facts, options, book, workspace):
             tried = replace(tried, example=learnt.in_users_words(reaches[0].unit.source))
             faults = configuration_faults(tried, facts, options, book).values()
             is_doubted = any(match.severity == "error" for match in faults)
             configurations.append(replace(tried, own_source_compiles=is_doubted and survey.any_compiles(reaches)))
     project = replace(survey.summary(located), configurations=tuple(configurations))
+    project = replace(project, is_wholly_tried=0 < len(sets) == len(configurations) and not project.gaps.count)
     return conclude(replace(facts, project=project), options, book, workspace)
 
 
@@ -155,6 +156,6 @@ def _try_flag_set(
         toolkit, host, request = probe_compilers(options, workspace)
     except UsageError:
         return None
-    untried = Configuration(toolkit, host, request)
+    untried = Configuration(toolkit, host, with_own_cures(request, book))
     trials = run_trials(list(book.trials.values()), untried.in_place_of(facts), options, book, workspace)
     return replace(untried, trials=trials)

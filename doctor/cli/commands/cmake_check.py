@@ -9,10 +9,11 @@ import click
 from gpudoctor.cli.checking import refuse_assumed_tools
 from gpudoctor.cli.declare import PATH, Command, option
 from gpudoctor.cli.shared import Project, assume_option, with_shared_options
+from gpudoctor.cmake import EXAMINING, WOULD_STOP
 from gpudoctor.cmake.answer import saying, setting_build_type
 from gpudoctor.cmake.choices import Choices
 from gpudoctor.report.formats import text
-from gpudoctor.report.outlines.cmake import status
+from gpudoctor.report.outlines.cmake import status, verdict
 from gpudoctor.watch.variables import UNDER_RUN
 from gpudoctor.workflows.cmake import check_choices
 
@@ -38,6 +39,9 @@ def _answer(project: Project, choices: Choices) -> Iterator[str]:
     with project.workspace(spinner=False) as workspace:
         check, commands = check_choices(choices, project.options, project.book, workspace)
     yield from (saying("STATUS", f"gpudoctor: {note}") for note in check.notes)
+    if not check.ok and EXAMINING in os.environ:
+        yield saying("STATUS", WOULD_STOP + verdict(check))
+        return
     if words := text.render(check, project.verbose):
         yield saying("WARNING" if check.ok else "FATAL_ERROR", f"gpudoctor:\n{words}")
     yield from commands

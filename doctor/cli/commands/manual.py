@@ -28,6 +28,9 @@ def command(page: str | None) -> None:
     if name not in pages:
         raise unknown("page", page, pages)
     if sys.stdout.isatty():
-        click.echo_via_pager(pages[name])
+        # Importing rich's Markdown would slow down the help, and the completion of commands.
+        from gpudoctor.cli.pages import laid_out
+
+        click.echo_via_pager(laid_out(pages[name]))
     else:
         finish(pages[name].rstrip(), ok=True)

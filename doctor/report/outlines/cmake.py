@@ -1,8 +1,11 @@
 """What gpudoctor_check() says to people, in CMake's terms."""
 
+import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
+from gpudoctor.model.results.check import Finding
 from gpudoctor.model.results.cmake import CMakeCheck
 from gpudoctor.report.blocks import Block, Gap, Line
 from gpudoctor.report.entries import cost_of_debug, finding_entry
@@ -12,23 +15,24 @@ def outline(check: CMakeCheck, verbose: bool) -> Iterator[Block]:
     """What deserves a warning or an error. On a healthy toolchain, that is nothing."""
     shown = [finding for finding in check.findings if verbose or finding.severity != "info"]
     for finding in shown:
-        yield from (finding_entry(finding, verbose), Gap())
-    errors = [finding for finding in check.findings if finding.severity == "error"]
-    refusals = [finding.id for finding in errors if finding.forbids_release]
-    if check.forced_by or refusals:
+        yield from (finding_entry(_in_cmakes_terms(finding), verbose), Gap())
+    if check.forced_by or _refusals(check):
         yield cost_of_debug(check.findings, "Another compiler" if check.other_compiler else "gpudoctor_check(FIX)")
     if check.other_compiler:
-        compilers = [f"-DCMAKE_{kind}_COMPILER={check.other_compiler}" for kind in ("CXX", "CUDA_HOST")]
-        yield Line(f"CMake cannot change a compiler now. Configure a fresh folder with {shlex.join(compilers)}")
+        yield Line(f"CMake cannot change a compiler now: {_in_a_fresh_folder(shlex.quote(check.other_compiler))}")
     if shown:
         yield Line("In CMake, options go in GPUDOCTOR_OPTIONS, as in -DGPUDOCTOR_OPTIONS='--ignore ID'.")
-    if refusals:
-        way_out = "; for a Debug build, configure with -DCMAKE_BUILD_TYPE=Debug"
-        yield Line(f"{check.asked_for or 'Release'} is refused, by {', '.join(refusals)}{way_out}", "error")
-    elif errors:
-        yield Line(f"Not usable: {', '.join(finding.id for finding in errors)}", "error")
-    elif not check.ok:
-        yield Line("Failed on a warning, as --fail-on asks", "error")
+    if not check.ok:
+        yield Line(verdict(check), "error")
+
+
+def verdict(check: CMakeCheck) -> str:
+    """Why a check that is not ok stops CMake."""
+    if refusals := _refusals(check):
+        way_out = "for a Debug build, configure with -DCMAKE_BUILD_TYPE=Debug"
+        return f"{check.asked_for or 'Release'} is refused, by {', '.join(refusals)}; {way_out}"
+    errors = [finding.id for finding in check.findings if finding.severity == "error"]
+    return f"Not usable: {', '.join(errors)}" if errors else "Failed on a warning, as --fail-on asks"
 
 
 def status(check: CMakeCheck) -> str:
@@ -37,3 +41,21 @@ def status(check: CMakeCheck) -> str:
     if check.cures:
         changes.append(f"added {shlex.join(check.cures)}")
     return f"checked {', '.join(check.compilers) or 'no compiler'}: {'; '.join(changes) or 'no flag is added'}"
+
+
+def _refusals(check: CMakeCheck) -> list[str]:
+    return [finding.id for finding in check.findings if finding.severity == "error" and finding.forbids_release]
+
+
+def _in_cmakes_terms(finding: Finding) -> Finding:
+    """CMake chooses the compilers and the build type, so gpudoctor's options for those would do nothing."""
+
+    def reworded(text: str) -> str:
+        text = text.replace("--build-type auto", "-DCMAKE_BUILD_TYPE=Debug")
+        return re.sub(r"--host-compiler (['/].*)", lambda found: _in_a_fresh_folder(found[1]), text)
+
+    return replace(finding, remedies=tuple(replace(each, text=reworded(each.text)) for each in finding.remedies))
+
+
+def _in_a_fresh_folder(compiler: str) -> str:
+    return f"configure a fresh folder with -DCMAKE_CXX_COMPILER={compiler} -DCMAKE_CUDA_HOST_COMPILER={compiler}"
