@@ -137,7 +137,8 @@ def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
         outputs += ["-MD", "-MF", str(header_list)]
     if is_nvcc:
         outputs += ["--keep-dir", str(folder)]
-    with workspace.compiler_slots:
+    # The trials that only parse have the heaviest headers, and a check ends when they do.
+    with workspace.compiler_slots.taking_one(at_once=call.passed_to_host.has("-fsyntax-only")):
         result = workspace.run([*call.command, *outputs])
     linked, messages = _split_linker_trace(result.output, str(workspace.scratch))
     result = result._replace(output=messages[:_OUTPUT_KEPT])

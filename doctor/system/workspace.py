@@ -5,7 +5,6 @@ import functools
 import os
 import shutil
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,8 @@ from gpudoctor.model.errors import UsageError
 from gpudoctor.system.cache import Cache, default_folder
 from gpudoctor.system.deadline import Deadline
 from gpudoctor.system.limits import raise_if_tool_exhausted
-from gpudoctor.system.process import ProcessRunner, Result, cores, log_command
+from gpudoctor.system.process import ProcessRunner, Result, log_command
+from gpudoctor.system.slots import CompilerSlots
 from gpudoctor.toolchain.call import CompilerCall, family_of
 from gpudoctor.toolchain.quoting import is_plain
 
@@ -39,8 +39,7 @@ class Workspace:
     show_progress: Progress
     processes: ProcessRunner
     deadline: Deadline
-    # One compiler for each core. With more, the longest build shares its core at first, and runs on alone at the end.
-    compiler_slots: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(max(2, cores())))
+    compiler_slots: CompilerSlots = field(default_factory=CompilerSlots)
 
     def progress(self, stage: str) -> None:
         """Say what is being done."""

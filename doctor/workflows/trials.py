@@ -47,10 +47,8 @@ def run_trials(
         return outcomes
 
     with ThreadPoolExecutor(max(3, min(8, cores()))) as pool:
-        # Parsing the heavy headers takes longest, so nvcc's trials start first.
-        running = {trial.id: pool.submit(once, trial, asked_for) for trial in others if trial.uses_nvcc}
-        running |= {trial.id: pool.submit(both_ways, trial) for trial in deciding}
-        running |= {trial.id: pool.submit(once, trial, asked_for) for trial in others if not trial.uses_nvcc}
+        running = {trial.id: pool.submit(both_ways, trial) for trial in deciding}
+        running |= {trial.id: pool.submit(once, trial, asked_for) for trial in others}
         if launching:
             decided = [outcome for trial in deciding for outcome in running[trial.id].result()]
             # The build's own trial counts as passed for now, so that no rule predicts its result from versions.
