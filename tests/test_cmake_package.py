@@ -13,6 +13,8 @@ import toolchains
 from gpudoctor import __version__
 from support import PROGRAMS, as_json, environment, first_on_path, gpudoctor, needs, needs_gcc_12_2, script
 
+# CMake finds nvcc only on PATH, and not in NVIDIA's wheels.
+pytestmark = needs("nvcc")
 slow = pytest.mark.slow
 FIND = "find_package(gpudoctor CONFIG REQUIRED)"
 

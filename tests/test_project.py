@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import as_json, first_on_path, gpudoctor, needs_gcc_12_2, script
+from support import as_json, first_on_path, gpudoctor, needs, needs_gcc_12_2, script
 
 KERNEL = "__global__ void k() {}\nint main() {}\n"
 NEEDS_TENSORRT = "// The second line is the one.\n#include <NvInfer.h>\nint b() { return 2; }\n"
@@ -91,6 +91,7 @@ def test_without_a_path_no_build_script_is_run():
     assert (as_json("check", ".").code, Path("ran").exists()) == (0, True)
 
 
+@needs("nvcc")
 def test_all_the_faults_are_reported_at_once_each_under_its_own_name():
     source = "#include <NvInfer.h>\n#include <nowhere/lib.hpp>\nint f(cudaDeviceProp p) {\n  return p.clockRate;\n}\n"
     recipe = "nvcc -gencode arch=compute_35,code=sm_35 -gencode arch=compute_37,code=sm_37 k.cu -lnowhere -o app"
@@ -177,6 +178,7 @@ def test_the_projects_architectures_are_judged_against_the_assumed_gpu():
     assert [run.ids("error") for run in runs] == [[], ["no-kernel-image"]]
 
 
+@needs("nvcc")
 def test_a_standard_and_a_host_compiler_that_are_not_there():
     run = check_makefile("nvcc -std=c++29 -c k.cu; nvcc -ccbin /nowhere/gcc-6 -c k.cu", {"k.cu": KERNEL})
     assert set(run.ids("error")) == {"std-unsupported", "host-compiler-missing"}, run
@@ -186,7 +188,7 @@ def test_a_standard_and_a_host_compiler_that_are_not_there():
 @pytest.mark.parametrize(
     ("second_call", "build_type"),
     [
-        ("nvcc -O2 -Xcompiler -fno-store-merging -c k.cu", "Release"),
+        pytest.param("nvcc -O2 -Xcompiler -fno-store-merging -c k.cu", "Release", marks=needs("nvcc")),
         ("g++ -O2 -c a.cpp", "Debug"),
         ("g++ -O2 -c a.cpp || true", "Debug"),
     ],

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from test_project import CMAKE, NEEDS_TENSORRT, evidence, snapshot, write
 
 from gpudoctor.project.script import parse
-from support import as_json, environment, first_on_path, gpudoctor
+from support import as_json, environment, first_on_path, gpudoctor, needs
 
 SOURCES = {
     "good.cpp": "int main() {}",
@@ -91,6 +91,7 @@ def test_a_setup_script_that_stops_in_silence_after_a_link_leaves_a_gap():
     assert "setup.py stopped after its first link: it exited" in evidence(run, "project-partly-examined")
 
 
+@needs("nvcc")
 def test_a_misused_function_is_not_blamed_on_an_architecture_that_nvcc_no_longer_has():
     kernel = "__global__ void k(double* sum) { atomicAdd(sum[0], (double)1); }"
     write({"k.cu": kernel}, ".")

@@ -57,6 +57,7 @@ def is_level(word):
 
 
 @needs_gcc_12_2
+@needs("nvcc")
 @pytest.mark.parametrize("system", slow_but(BUILDS, "make"))
 def test_calls_differ_only_as_the_table_allows(system, tmp_path):
     files, text = BUILDS[system]

@@ -24,9 +24,11 @@ def script_command(python: Sequence[str], script: Path, *arguments: str) -> list
     return [*python, "-c", _BOOTSTRAP, str(script), *arguments]
 
 
-def ask_child(python: Sequence[str], script: str, arguments: Sequence[str], workspace: Workspace) -> tuple[Any, Result]:
+def ask_child(
+    python: Sequence[str], script: str, arguments: Sequence[str], workspace: Workspace, timeout: float | None = None
+) -> tuple[Any, Result]:
     """The script's answer, or None if it gave none."""
-    result = workspace.run(script_command(python, Path(__file__).with_name(script), *arguments))
+    result = workspace.run(script_command(python, Path(__file__).with_name(script), *arguments), timeout)
     return _answer_in(result.output), result
 
 

@@ -19,11 +19,9 @@ _DRIVER_VERSION = r"[0-9]{3,4}\.[0-9]+(?:\.[0-9]+)?"
 def probe_driver(workspace: Workspace) -> tuple[Driver, tuple[Gpu, ...]]:
     """Load the driver in a child process, and ask it for the GPUs."""
     nvml_folders = [folder for folder in sys.path if folder and os.path.exists(os.path.join(folder, "pynvml.py"))]
-    # The trials start the driver again, so one that needs more than half the time could not finish anyway.
-    timeout = min(workspace.timeout, workspace.deadline.seconds / 2)
     # A process that has started the driver takes half as long again to end.
     answer, result = ask_child_that_ends_slowly(
-        [sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace, timeout
+        [sys.executable, "-S"], "driver_child.py", nvml_folders[:1], workspace, workspace.driver_timeout
     )
     module = "".join(re.findall(_DRIVER_VERSION, read_if_present("/proc/driver/nvidia/version"))[:1])
     if answer is None:

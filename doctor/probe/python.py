@@ -116,7 +116,8 @@ def probe_nvrtc(python: Python, folders: Sequence[str], toolkit_root: str, works
     if entry := workspace.cache.get(key):
         log_command([python.path, "nvrtc_child.py", toolkit_root], (time.time_ns() - started) / 1e9, "cached")
         return from_data(Nvrtc, entry.value, "NVRTC")
-    answer, result = ask_child([python.path], "nvrtc_child.py", [toolkit_root], workspace)
+    # NVRTC loads the driver too.
+    answer, result = ask_child([python.path], "nvrtc_child.py", [toolkit_root], workspace, workspace.driver_timeout)
     if answer is None:
         return Nvrtc(*failure("loading NVRTC", result))
     if is_old_cupy and "/nvidia/" in answer.get("path", ""):

@@ -47,6 +47,11 @@ class Workspace:
         self.show_progress(stage)
 
     @property
+    def driver_timeout(self) -> float:
+        """For a probe that loads the driver. The trials load it again, so more than half the time would be too late."""
+        return min(self.timeout, self.deadline.seconds / 2)
+
+    @property
     def is_under_sanitizer(self) -> bool:
         """Whether compute-sanitizer runs gpudoctor itself."""
         return any(name.startswith("NV_SANITIZER") for name in self.environ)
