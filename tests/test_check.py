@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,20 @@ def test_a_cure_given_to_one_compiler_reaches_both():
     plan = as_json("check", env={"CXXFLAGS": "-fno-store-merging"}).plan
     assert plan["build_type"] == "Release"
     assert "-fno-store-merging" in plan["cuda_flags"]
+
+
+@needs_gcc_12_2
+@pytest.mark.parametrize(("ending", "status"), [("exit 0", "passed"), ("echo 'error: no'; exit 1", "build-failed")])
+def test_remedies_are_tried_while_the_heavy_headers_are_parsed(ending, status, tmp_path):
+    after_the_cure = f"timeout 60 sh -c 'until test -e {tmp_path}/cured; do sleep 0.1; done' || kill $$"
+    cases = f"*-fsyntax-only*.cudafe1.cpp*) {after_the_cure}; {ending};;"
+    cases += f" *-fno-store-merging*store_merging.cpp*) touch {tmp_path}/cured;;"
+    compiler = script(tmp_path / "bin" / "g++", f'case "$*" in {cases} esac\nexec {shutil.which("g++")} "$@"')
+    run = as_json("check", "--host-compiler", compiler)
+    (heavy,) = (outcome for outcome in run.json["facts"]["trials"] if outcome["trial"] == "heavy")
+    assert (heavy["status"], "error: no" in heavy["output"]) == (status, status != "passed")
+    assert (len(run.problems) > 1) == (status != "passed")
+    assert run.finding("gcc-store-merging")["remedies"][0]["verified"]
 
 
 def test_what_was_tried_with_a_replaced_tool_is_not_used():

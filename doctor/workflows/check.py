@@ -19,12 +19,11 @@ from gpudoctor.rules.remedies import is_verified, with_attempt
 from gpudoctor.system.deadline import Deadline
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.requested import host_flags
+from gpudoctor.workflows.everything import try_everything
 from gpudoctor.workflows.judge import judge
 from gpudoctor.workflows.libraries import reach_libraries
 from gpudoctor.workflows.packages import with_package_index
-from gpudoctor.workflows.patterns import beside_patterns, with_precautions
-from gpudoctor.workflows.remedies import try_remedies
-from gpudoctor.workflows.trials import run_trials
+from gpudoctor.workflows.patterns import with_precautions
 
 
 def probe(options: Options, book: RuleBook, workspace: Workspace) -> Facts:
@@ -55,13 +54,8 @@ def examine(facts: Facts, options: Options, book: RuleBook, workspace: Workspace
 
 def try_and_fix(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Report:
     """The trials, and the remedies that are flags or compilers."""
-
-    def try_everything(facts: Facts) -> Facts:
-        trials = functools.partial(run_trials, list(book.trials.values()), facts, options, book, workspace)
-        facts = replace(facts, trials=beside_patterns(trials, facts, book, workspace))
-        return replace(facts, attempts=try_remedies(facts, options, book, workspace))
-
-    report = _judge_and_fix(try_everything(facts), options, book, try_everything)
+    tried = functools.partial(try_everything, options=options, book=book, workspace=workspace)
+    report = _judge_and_fix(tried(facts), options, book, tried)
     workspace.deadline.facts = report.facts
     # Last, since a remedy may have changed the compiler.
     if options.fix and report.plan and report.plan.build_type == "Release":

@@ -1,11 +1,11 @@
 """Running a set of trials in the order that their results need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from gpudoctor.compile.library_links import search_variables
-from gpudoctor.model.facts import Facts, Outcome
+from gpudoctor.model.facts import BuildType, Facts, Outcome
 from gpudoctor.model.options import Options
 from gpudoctor.model.results.check import Plan
 from gpudoctor.model.rule import RuleBook, Trial
@@ -19,19 +19,29 @@ from gpudoctor.trials.torch import run_torch_trial
 from gpudoctor.workflows.judge import judge
 
 
+def applicable(trials: Iterable[Trial], facts: Facts) -> list[Trial]:
+    """Those that can be tried with this toolchain, and whose conditions hold."""
+    values = fact_values(facts)
+    return [trial for trial in trials if facts.can_try(uses_nvcc=trial.uses_nvcc) and applies(trial, values)]
+
+
+def first_build_type(options: Options) -> BuildType:
+    """The build type of the trials that do not wait for the optimiser trials."""
+    return "Debug" if options.build_type == "debug" else "Release"
+
+
 def run_trials(
     trials: Sequence[Trial], facts: Facts, options: Options, book: RuleBook, workspace: Workspace
 ) -> tuple[Outcome, ...]:
     """Run those that apply. Optimiser trials decide the build type, so a kernel's launch waits for them."""
-    values = fact_values(facts)
     workspace = replace(
         workspace, environ={**workspace.environ, **search_variables(facts.linked_libraries, workspace.environ)}
     )
-    trials = [trial for trial in trials if facts.can_try(uses_nvcc=trial.uses_nvcc) and applies(trial, values)]
+    trials = applicable(trials, facts)
     deciding = [trial for trial in trials if trial in book.optimiser_trials()]
     launching = [trial for trial in trials if trial.action == "launch" and trial not in deciding]
     others = [trial for trial in trials if trial not in deciding and trial not in launching]
-    asked_for = configure(facts, "Debug" if options.build_type == "debug" else "Release")
+    asked_for = configure(facts, first_build_type(options))
 
     def once(trial: Trial, plan: Plan) -> list[Outcome]:
         workspace.progress(f"Trying {trial.id}")
