@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.facts import Origin
+from gpudoctor.model.facts import BuildType, Origin
 
 BuildChoice = Literal["auto", "release", "debug"]
 Policy = Literal["evidence", "conservative"]
@@ -81,6 +81,11 @@ class Options:
             raise UsageError("--expect-gpus must not be negative")
         if self.cpu_only and self.expect_gpus:
             raise UsageError("--cpu-only looks for no GPU, so it cannot be combined with --expect-gpus")
+
+    @property
+    def preferred_build_type(self) -> BuildType:
+        """The build type if no rule forbids Release."""
+        return "Debug" if self.build_type == "debug" else "Release"
 
 
 SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Options) if each.metadata}

@@ -11,7 +11,7 @@ from gpudoctor.model.rule import RuleBook
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.workflows.patterns import beside_patterns
 from gpudoctor.workflows.remedies import try_remedies
-from gpudoctor.workflows.trials import applicable, first_build_type, run_trials
+from gpudoctor.workflows.trials import applicable, run_trials
 
 
 def try_everything(facts: Facts, options: Options, book: RuleBook, workspace: Workspace) -> Facts:
@@ -37,7 +37,7 @@ def try_everything(facts: Facts, options: Options, book: RuleBook, workspace: Wo
         through_nvcc = {trial.id for trial in others if trial.uses_nvcc}
         nvcc_works = not any(outcome.failed and outcome.trial in through_nvcc for outcome in early)
         if parsing and nvcc_works and not parsed.done():
-            hoped = tuple(Outcome(trial.id, first_build_type(options), "passed") for trial in parsing)
+            hoped = tuple(Outcome(trial.id, options.preferred_build_type, "passed") for trial in parsing)
             if_all_pass = with_remedies((*early, *hoped))
             workspace.progress(f"Trying {', '.join(trial.id for trial in parsing)}")
             if parsed.result() == hoped:

@@ -59,7 +59,7 @@ def _plan(
         return None
     forbidding = [finding.id for finding in findings if finding.forbids_release]
     if not forbidding:
-        return configure(facts, "Debug" if options.build_type == "debug" else "Release")
+        return configure(facts, options.preferred_build_type)
     cures = [next((a for a in verified if a.rule == name and not a.host), None) for name in forbidding]
     device_side = any(matches[name].side == "device" for name in forbidding)
     plan = configure(facts, "Debug", device_debug=device_side, cures=[cure for cure in cures if cure])

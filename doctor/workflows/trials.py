@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from gpudoctor.compile.library_links import search_variables
-from gpudoctor.model.facts import BuildType, Facts, Outcome
+from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.options import Options
 from gpudoctor.model.results.check import Plan
 from gpudoctor.model.rule import RuleBook, Trial
@@ -25,11 +25,6 @@ def applicable(trials: Iterable[Trial], facts: Facts) -> list[Trial]:
     return [trial for trial in trials if facts.can_try(uses_nvcc=trial.uses_nvcc) and applies(trial, values)]
 
 
-def first_build_type(options: Options) -> BuildType:
-    """The build type of the trials that do not wait for the optimiser trials."""
-    return "Debug" if options.build_type == "debug" else "Release"
-
-
 def run_trials(
     trials: Sequence[Trial], facts: Facts, options: Options, book: RuleBook, workspace: Workspace
 ) -> tuple[Outcome, ...]:
@@ -41,7 +36,7 @@ def run_trials(
     deciding = [trial for trial in trials if trial in book.optimiser_trials()]
     launching = [trial for trial in trials if trial.action == "launch" and trial not in deciding]
     others = [trial for trial in trials if trial not in deciding and trial not in launching]
-    asked_for = configure(facts, first_build_type(options))
+    asked_for = configure(facts, options.preferred_build_type)
 
     def once(trial: Trial, plan: Plan) -> list[Outcome]:
         workspace.progress(f"Trying {trial.id}")
