@@ -51,9 +51,16 @@ def link_flags(plan: Plan) -> Flags:
 
 
 def build_with_nvcc(
-    source: Path, product: Product, plan: Plan, facts: Facts, workspace: Workspace, extra: Sequence[str] = ()
+    source: Path,
+    product: Product,
+    plan: Plan,
+    facts: Facts,
+    workspace: Workspace,
+    extra: Sequence[str] = (),
+    *,
+    at_once: bool = False,
 ) -> Built:
-    """Build a .cu file with the plan's nvcc and flags."""
+    """Build a .cu file with the plan's nvcc and flags. With `at_once`, it does not wait for a free core."""
     assert plan.nvcc and plan.host_compiler
     refuse_shell_path(str(source), "the source")
     linking = (*link_flags(plan), "-Xlinker", "--trace")
@@ -67,9 +74,8 @@ def build_with_nvcc(
     command = [plan.nvcc, "-ccbin", plan.host_compiler, *plan.cuda_flags, *behind_xcompiler(["-w"]), *extra]
     if len(plan.archs) > 1 and release(facts.toolkit.version) >= (11, 2) and cores() > 1:
         command.append("--threads=0")
-    return _build(
-        CompilerCall.of_command([*command, str(source), *ending], "nvcc", read_response_file), facts, workspace
-    )
+    call = CompilerCall.of_command([*command, str(source), *ending], "nvcc", read_response_file)
+    return _build(call, facts, workspace, at_once=at_once)
 
 
 def assemble(ptx: Path, plan: Plan, facts: Facts, workspace: Workspace) -> Built:
@@ -114,7 +120,7 @@ def build_c_library(source: Path, compiler: str, facts: Facts, workspace: Worksp
     return _build(CompilerCall.of_command(command, "gcc"), facts, workspace)
 
 
-def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
+def _build(call: CompilerCall, facts: Facts, workspace: Workspace, *, at_once: bool = False) -> Built:
     folder, started = workspace.new_folder(), time.time_ns()
     product, header_list = folder / "product", folder / "headers.d"
     is_nvcc = call.family == "nvcc"
@@ -137,8 +143,7 @@ def _build(call: CompilerCall, facts: Facts, workspace: Workspace) -> Built:
         outputs += ["-MD", "-MF", str(header_list)]
     if is_nvcc:
         outputs += ["--keep-dir", str(folder)]
-    # The trials that only parse have the heaviest headers, and a check ends when they do.
-    with workspace.compiler_slots.taking_one(at_once=call.passed_to_host.has("-fsyntax-only")):
+    with workspace.compiler_slots.taking_one(at_once=at_once):
         result = workspace.run([*call.command, *outputs])
     linked, messages = _split_linker_trace(result.output, str(workspace.scratch))
     result = result._replace(output=messages[:_OUTPUT_KEPT])

@@ -42,7 +42,10 @@ def run_trial(
     product: Product = "syntax" if trial.action == "compile" else "program"
     source = Path(trial.source)
     if trial.uses_nvcc:
-        return finish(build_with_nvcc(source, product, _adapted(plan, trial, facts), facts, workspace))
+        # A check ends when these do: the one has the heaviest headers, and the other must still make a context.
+        ends_last = trial.action in ("compile", "launch")
+        adapted = _adapted(plan, trial, facts)
+        return finish(build_with_nvcc(source, product, adapted, facts, workspace, at_once=ends_last))
     # Host code is compiled under two sets of flags: a .cpp file's, and those that nvcc passes on.
     for host_flags in dict.fromkeys([plan.cxx_flags, host_side_of_nvcc(plan, facts)]):
         outcomes = finish(build_with_host(source, product, host_flags, plan, facts, workspace))
