@@ -235,6 +235,16 @@ def test_the_package_has_the_programs_version_and_is_found_behind_a_link(tmp_pat
     assert configure(gpudoctor_DIR=gpudoctor("cmake").out.strip(), **elsewhere)[0] == 0
 
 
+def test_the_manuals_hint_finds_the_package_behind_a_link(tmp_path):
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links" / "gpudoctor").symlink_to(Path(sys.executable).with_name("gpudoctor"))
+    elsewhere = {"program": shutil.which("cmake"), "PATH": f"{tmp_path / 'links'}:/usr/bin:/bin"}
+    lines = re.search(r"(?s)```cmake\n(execute_process.*?)```", gpudoctor("manual", "cmake").out)[1]
+    Path("CMakeLists.txt").write_text(f"cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\n{lines}")
+    code, said = configure(**elsewhere)
+    assert code == 0 and "gpudoctor: checked" in said, said
+
+
 @pytest.mark.toolchains
 @needs_gcc_12_2
 @pytest.mark.parametrize("version", ["3.18.4", "4"])
