@@ -85,9 +85,7 @@ def _product(built: Built) -> Path:
 def _with_nvrtc(gpu: Gpu, facts: Facts, workspace: Workspace) -> Path:
     arguments = ("--compile", facts.nvrtc.path, str(DEVICE_SOURCE), str(gpu.capability))
     command = script_command([sys.executable, "-S"], Path(nvrtc_child.__file__), *arguments)
-    # NVRTC starts the driver only to reach its cache, and with a GPU in sight that takes longer than compiling.
-    no_gpu = replace(workspace, environ={**workspace.environ, "CUDA_VISIBLE_DEVICES": ""})
-    result = no_gpu.run_cached(command, [signature(facts.nvrtc.path), signature(str(DEVICE_SOURCE))])
+    result = workspace.run_cached(command, [signature(facts.nvrtc.path), signature(str(DEVICE_SOURCE))])
     if not (cubin := re.search(r'(?m)^gpudoctor:\{"cubin": "(.*)"\}$', result.output)):
         raise _NotBuiltError("\n".join(first_errors(result.output, 1)))
     path = workspace.new_folder() / "nvrtc.cubin"
