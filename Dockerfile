@@ -35,7 +35,7 @@ ENV PATH="/opt/gpudoctor/bin:${PATH}" \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 ARG POLICY=evidence
-# "true" applies verified remedies, which can keep Release.
+# "true" applies verified fixes, which can keep Release.
 ARG FIX=false
 # The architectures to build for, such as "80;90". Empty leaves them to the project.
 ARG CUDAARCHS
@@ -49,7 +49,8 @@ COPY ${PROJECT} /project
 RUN printf 'policy = "%s"\nfix = %s\nhost-compiler = "g++-%s"\n' "${POLICY}" "${FIX}" "${GCC_VERSION}" > gpudoctor.toml
 
 # Before: a toolchain or a project that cannot build right stops the image here, in seconds.
-RUN gpudoctor check . --assume "gpu=${GPU}" --assume "driver=${DRIVER}"
+# Not every builder can confine the project's scripts, and the next step runs them anyway.
+RUN gpudoctor check . --unconfined --assume "gpu=${GPU}" --assume "driver=${DRIVER}"
 # During: each compiler call obeys the plan.
 RUN gpudoctor run -- sh -c 'cmake -B build && cmake --build build && build/example'
 # After: what was built will load and run there.

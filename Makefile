@@ -11,7 +11,7 @@ extras = $(if $(strip $(1)),[$(subst $() ,$(comma),$(strip $(1)))])
 SOURCES := pyproject.toml $(shell find doctor checks docs -type f -not -name '*.pyc')
 INSTALL := $(BIN)/python -m pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint test-slow test-toolchains test-cluster test-image test-aarch64 docs
+.PHONY: demo test lint test-slow test-toolchains test-cluster test-image test-aarch64 check-packages docs
 
 demo: $(VENV)/installed
 	$(BIN)/gpudoctor test --build-type auto
@@ -40,6 +40,9 @@ test-image: $(VENV)/installed-dev
 test-aarch64: $(VENV)/installed-dev
 	$(BIN)/pytest -m aarch64
 
+check-packages: $(VENV)/installed
+	$(BIN)/python scripts/check_packages.py $(ONLY)
+
 docs: $(VENV)/installed
 	{ printf '# Rules\n\nMade from `checks/rules` by `make docs`. `gpudoctor rules ID` prints one.\n\n'; \
 	  $(BIN)/gpudoctor rules -v --format markdown; } > docs/rules.md
@@ -55,7 +58,7 @@ $(BIN)/python:
 
 # A strict editable install links each file, so a new file needs a new install.
 $(VENV)/installed: $(SOURCES) | $(VENV)/share/cmake/gpudoctor
-	$(INSTALL) '.$(call extras,$(TOOLKIT) $(CUPY))'
+	$(INSTALL) '.$(call extras,repair $(TOOLKIT) $(CUPY))'
 	touch $@
 
 $(VENV)/installed-dev: $(SOURCES) | $(VENV)/share/cmake/gpudoctor

@@ -15,7 +15,7 @@ inputs:
     description: Arguments for the project's cmake, meson setup, make or setup.py, quoted as in a shell
     default: ""
   extras:
-    description: Extras to install, such as cuda13 for GPU tests, or toolkit on a runner with no nvcc
+    description: Extras to install, such as cuda13 for GPU tests, toolkit on a runner with no nvcc, or repair for a lock
     default: ""
   python:
     description: The Python, 3.10 or later, to install gpudoctor with
@@ -47,6 +47,7 @@ runs:
       shell: bash
       env:
         GPUDOCTOR_PATH: ${{ inputs.path }}
+        GPUDOCTOR_EXTRAS: ${{ inputs.extras }}
         GPUDOCTOR_OPTIONS: ${{ inputs.options }}
         GPUDOCTOR_BUILD_ARGUMENTS: ${{ inputs.build-arguments }}
       run: |
@@ -56,4 +57,8 @@ runs:
         mapfile -d '' options < "$RUNNER_TEMP/gpudoctor/words"
         words "$GPUDOCTOR_BUILD_ARGUMENTS"
         mapfile -d '' arguments < "$RUNNER_TEMP/gpudoctor/words"
+        # The lock is the project's own word on its toolchain, and a runner starts with none of its packages.
+        if [[ -f ${GPUDOCTOR_PATH:-.}/gpudoctor.lock && ,$GPUDOCTOR_EXTRAS, == *,repair,* ]]; then
+          gpudoctor repair --yes --format github "${options[@]}" "${GPUDOCTOR_PATH:-.}" -- "${arguments[@]}"
+        fi
         gpudoctor check --format github "${options[@]}" ${GPUDOCTOR_PATH:+"$GPUDOCTOR_PATH"} -- "${arguments[@]}"

@@ -187,7 +187,6 @@ OTHER_LIBRARIES = {
 }
 # These come with the driver, as libcuda.so.1 and NVML do.
 DRIVER_LIBRARIES = ("cuda", "nvidia-ml", "nvcuvid", "nvidia-encode", "nvidia-ptxjitcompiler", "nvoptix")
-_WINDOWS_NAMES = {"nvcuda": "cuda", "nvml": "nvidia-ml"}
 _REQUIREMENT = r"([A-Za-z][\w-]*)\s*((?:[<>=!~]+\s*[0-9.*]*\s*,?\s*)*)[\s,;]*"
 
 
@@ -204,22 +203,20 @@ def with_link_name(name: str) -> CudaLibrary | None:
 
 
 def stem_of_file(name: str) -> str:
-    """`cublasLt` for libcublasLt.so.12, for auditwheel's libcublasLt-1a2b3c4d.so.12, and for cublasLt64_12.dll."""
-    match = re.fullmatch(r"(?:lib)?(.+?)(?:(?:[-.][0-9a-f]{8})*\.so\b.*|(?:64)?(?:_[0-9]+)*\.(?i:dll))", name)
+    """`cublasLt` for libcublasLt.so.12, and for auditwheel's libcublasLt-1a2b3c4d.so.12."""
+    match = re.fullmatch(r"(?:lib)?(.+?)(?:[-.][0-9a-f]{8})*\.so\b.*", name)
     return match[1] if match else name
 
 
 def number_of_file(name: str) -> str:
-    """`12` for libcublas.so.12.4 and for cublas64_12.dll; or nothing."""
-    # Windows adds the minor version to some, as in cudart64_110.dll.
-    match = re.search(r"\.so\.([0-9]+)|_([0-9]{1,2})[0-9]?(?:_[0-9])?\.(?i:dll)", name)
-    return match[1] or match[2] if match else ""
+    """`12` for libcublas.so.12.4; or nothing."""
+    match = re.search(r"\.so\.([0-9]+)", name)
+    return match[1] if match else ""
 
 
 def with_file_name(name: str) -> CudaLibrary | None:
-    """The library that a loader is asked for by this name, on Linux or Windows."""
+    """The library that a loader is asked for by this name."""
     stem = stem_of_file(name)
-    stem = _WINDOWS_NAMES.get(stem.lower(), stem)
     # These two come in many files.
     family = next((family for family in ("cudnn", "nvinfer") if stem.startswith(family)), stem)
     return with_link_name(family) if stem != name else None

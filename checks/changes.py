@@ -27,6 +27,8 @@ class Change(NamedTuple):
     header: str = ""
     # For a member: the type that had it.
     owner: str = ""
+    # It is still there for this older architecture, whose PTX newer GPUs run.
+    kept_for: str = ""
 
 
 def _property(name: str, instead: str) -> Change:
@@ -108,7 +110,9 @@ CHANGES = (
     Change("13.0", "cuCtxCreate(_v[23])?", "cuCtxCreate(&context, NULL, flags, device)", "signature"),
     Change("13.0", "PFN_cu[A-Za-z0-9]+", "the type with a version, such as PFN_cuTensorMapEncodeTiled_v12000"),
     # Device code, from sm_70 on
-    Change("9.0", "__shfl(_up|_down|_xor)?|__any|__all|__ballot", "the _sync form, with a mask", "signature"),
+    Change(
+        "9.0", "__shfl(_up|_down|_xor)?|__any|__all|__ballot", "the _sync form, with a mask", "signature", kept_for="60"
+    ),
     # The libraries
     Change("12.0", "CUBLASLT_MATMUL_PREF_(MATH_MODE|EPILOGUE|POINTER_MODE)_MASK", "CUBLASLT_MATMUL_PREF_IMPL_MASK"),
     Change("13.0", r"CUBLASLT_MATMUL_DESC_ATOMIC_SYNC_\w+", "nothing: delete it"),
@@ -218,6 +222,12 @@ FIRST_ARCH = {
     **dict.fromkeys(["wmma", "__nanosleep", "__match_any_sync", "__match_all_sync"], 70),
     **dict.fromkeys(["__reduce_add_sync", "__reduce_min_sync", "__reduce_max_sync"], 80),
     **dict.fromkeys(["this_cluster", "__cluster_dims__"], 90),
+}
+# Instructions that a plain target does not have, however new it is, and the targets that do.
+OWN_TARGETS = {
+    "wgmma": "sm_90a",
+    "tcgen05": "sm_100a or sm_100f",
+    "setmaxnreg": "a target with a suffix, such as sm_90a or sm_100a",
 }
 
 

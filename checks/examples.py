@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from gpudoctor.model.facts import Outcome, OutcomeStatus, ProjectBuild, Selector, WatchedBuild
-from gpudoctor.model.project import FailedStep, Need, NeedKind, Step
-from gpudoctor.model.results.check import CaseResult, Status
-from gpudoctor.model.rule import Example, Signature
+from gpudoctor.model.project import CallCure, FailedStep, Need, NeedKind, Step
+from gpudoctor.model.report import CaseResult, Status
+from gpudoctor.model.rule import Advice, Example, Message
 
 _PROJECT = ProjectBuild("/project", "make", sources=2, cuda_sources=1)
 
@@ -62,11 +62,12 @@ def message(
     not_on: str | tuple[str, ...],
     hint: bool = False,
     if_cut_short: bool = False,
-    remedy: str = "",
-) -> Signature:
-    """A signature, with the logs that it must be found in, and near misses that it must not."""
+    remedy: Advice | tuple[Advice, ...] = (),
+) -> Message:
+    """A message, with the logs that it must be found in, and near misses that it must not."""
     examples, counter_examples = ((logs,) if isinstance(logs, str) else logs for logs in (on, not_on))
-    return Signature(phrases, examples, counter_examples, hint, if_cut_short, remedy)
+    remedies = remedy if isinstance(remedy, tuple) else (remedy,)
+    return Message(phrases, examples, counter_examples, hint, if_cut_short, remedies)
 
 
 def requiring(wanted: str, **changes: Any) -> Example:
@@ -84,6 +85,9 @@ def needing(kind: NeedKind, name: str, **changes: Any) -> Example:
     return machine(project=replace(_PROJECT, needs=(Need(kind, name, "k.cu:1"),)), **changes)
 
 
-def failing_step(step: Step, output: str, *, with_stand_ins: bool = False, **changes: Any) -> Example:
+def failing_step(
+    step: Step, output: str, *, with_stand_ins: bool = False, cure: CallCure | None = None, **changes: Any
+) -> Example:
     """A machine on which a tool says this of a project."""
-    return machine(project=replace(_PROJECT, failures=(FailedStep(step, "k.cu", output, with_stand_ins),)), **changes)
+    failure = FailedStep(step, "k.cu", output, with_stand_ins, cure=cure)
+    return machine(project=replace(_PROJECT, failures=(failure,)), **changes)

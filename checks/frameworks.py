@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
-_TORCH_LIBRARY = re.compile(
-    r"(lib)?(torch(_(cpu|cuda|python|global_deps)(_(cu|cpp|linalg))?)?|c10(_cuda)?|shm)\.(so|dll)"
-)
+_TORCH_LIBRARY = re.compile(r"(lib)?(torch(_(cpu|cuda|python|global_deps)(_(cu|cpp|linalg))?)?|c10(_cuda)?|shm)\.so")
 # c10, at, torch and caffe2, as functions, methods, variables and the data of classes.
 _TORCH_SYMBOL = re.compile(
     r"_Z(T[VISHW]|GV)?NK?(3c10|2at|5torch|6caffe2|4c10d)|_Z[0-9]+THP|THP[A-Z]|THC[A-Z]|aoti_torch_|torch_"
@@ -32,6 +30,10 @@ _GPU_PACKAGES = re.compile(
     r"|mxnet|faiss|cudf|cuml|dgl|xformers|bitsandbytes|flash_attn|deepspeed|apex|vllm|mamba_ssm|transformer_engine"
     r"|mmcv|detectron2|pytorch3d|spconv|tinycudann|nvdiffrast|kaolin|MinkowskiEngine"
 )
+_GPU_DISTRIBUTIONS = re.compile(
+    r"(nvidia|cuda|cupy|jax|onnxruntime|tensorflow|tensorrt|numba-cuda|triton|pytorch-triton)(-.*)?|torch(vision|audio)?"
+    r"|jaxlib|xformers|bitsandbytes|flash-attn|ctranslate2|vllm"
+)
 # They refuse to be imported beside a torch of another major release of CUDA.
 TORCHS_COMPANIONS = ("torchvision", "torchaudio")
 # Libraries that a package has plug-ins for, and works without.
@@ -41,6 +43,8 @@ _OPENED_BY_NAME = {
     r"jax-cuda[0-9]+-plugin": ("cudart", "cublas", "cudnn", "cufft", "cusolver", "cusparse"),
     r"tensorflow|tf-nightly": ("cudart", "cublas", "cudnn", "cufft", "cusolver", "cusparse"),
     r"ctranslate2": ("cublas",),
+    r"onnxruntime-gpu": ("cudnn",),
+    r"cupy-cuda1[2-9]x": ("cublas", "curand", "cusolver", "cusparse"),
 }
 
 
@@ -73,6 +77,53 @@ def is_extension(module: str) -> bool:
 def is_gpu_package(module: str) -> bool:
     """Whether a module is the top of a well-known package."""
     return _GPU_PACKAGES.fullmatch(module) is not None
+
+
+def is_for_gpus(package: str) -> bool:
+    """Whether a distribution, by its normalised name, is a framework or one of NVIDIA's."""
+    return _GPU_DISTRIBUTIONS.fullmatch(package) is not None
+
+
+def is_framework(package: str) -> bool:
+    """Whether it is one of those, and not a library that only serves them."""
+    return is_for_gpus(package) and not package.startswith(("nvidia-", "cuda-"))
+
+
+def packages_behind(name: str, installed: Iterable[str]) -> list[str]:
+    """Those that a user means by a name, such as cupy-cuda13x by cupy."""
+    return [each for each in installed if re.fullmatch(rf"{re.escape(name)}(lib|-gpu|-cuda[0-9][\w-]*)?", each)]
+
+
+def extras_in_use(installed: Iterable[str]) -> list[tuple[str, str]]:
+    """The packages and extras that others give away. JAX refuses a plug-in of another version than its extra pins."""
+    plugins = (re.fullmatch(r"jax-(cuda[0-9]+)-plugin", name) for name in installed)
+    return [("jax", f"{plugin[1]}-local") for plugin in plugins if plugin]
+
+
+def preloads_any_wheel(package: str) -> bool:
+    """Whether it loads NVIDIA's wheels that it does not ask for, as onnxruntime's preload_dlls() does."""
+    return package == "onnxruntime-gpu"
+
+
+def parts_of_cudnn(file: str) -> tuple[str, ...]:
+    """What cuDNN's first library opens for a convolution. It aborts the process if it cannot."""
+    front = re.fullmatch(r"libcudnn(?:-[0-9a-f]{8})?\.so\.([89])[.0-9]*", file)
+    parts = {"8": ("ops_infer", "cnn_infer"), "9": ("graph", "ops", "cnn")}
+    return tuple(f"libcudnn_{part}.so.{front[1]}" for part in parts[front[1]]) if front else ()
+
+
+def bitsandbytes_file(files: Sequence[str], torch_cuda: str, override: str, *, falls_back: bool) -> str:
+    """The name of the library that it opens, whether or not it is among its `files`."""
+    wanted = override or torch_cuda.replace(".", "")
+    tags = sorted(match[1] for file in files if (match := re.fullmatch(r"libbitsandbytes_cuda([0-9]+)\.so", file)))
+    same_major = [tag for tag in tags if tag[:2] == wanted[:2]] if falls_back and not override else []
+    tag = [*same_major[:1], *(each for each in same_major if each <= wanted)][-1:] or [wanted]
+    return f"libbitsandbytes_cuda{tag[0]}.so"
+
+
+def are_twins(path: str, other: str) -> bool:
+    """Whether two files of a package are builds of one library, such as one for each release of CUDA."""
+    return len({re.sub(r"[0-9]+|_nocublaslt", "", each) for each in (path, other)}) == 1
 
 
 def is_optional(package: str, stem: str) -> bool:

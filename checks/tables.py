@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gpudoctor.toolchain.archs import TEGRA
 from gpudoctor.toolchain.versions import major, numbers, release, short, within
 
 # Per CUDA release: the newest gcc and clang of its last update, and the driver that it shipped with.
@@ -99,12 +100,22 @@ _BRANCHES: dict[str, tuple[int, int | None]] = {
     "107": (615, None),
 }
 # PyTorch's wheel indexes: the first and the last torch 2 in each, and the oldest and newest GPU that it has code for.
+# The first that suits is taken, so 13.0 stands before 13.2, whose PTX needs a newer driver.
 _TORCH_INDEXES = {
-    "13.0": ("2.9", "2.14", 75, 129),
+    "13.0": ("2.9", "2.15", 75, 129),
+    "13.2": ("2.12", "2.15", 75, 129),
     "12.8": ("2.7", "2.11", 75, 129),
     "12.6": ("2.6", "2.14", 50, 99),
     "11.8": ("2.0", "2.7", 50, 99),
 }
+# From each of these releases on, the CUDA of the torch that PyPI has.
+_TORCH_ON_PYPI = {
+    "2.0": "11.7", "2.1": "12.1", "2.5": "12.4", "2.7": "12.6", "2.8": "12.8", "2.11": "13.0", "2.15": "13.2"
+}  # fmt: skip
+# The first of those indexes whose Arm build runs on each Jetson. The others have none.
+_TORCH_FOR_JETSON = {87: "13.2", 110: "13.0"}
+# cuDNN 9.11 dropped Maxwell, Pascal and Volta.
+_LAST_CUDNN_BEFORE_TURING = "9.10"
 # Per gcc: the last number of the newest symbols in its libstdc++, as the 30 of GLIBCXX_3.4.30.
 _LIBSTDCXX = {
     "GLIBCXX": {4: 20, 5: 21, 6: 22, 7: 24, 8: 25, 9: 28, 11: 29, 12: 30, 13: 32, 14: 33, 15: 34},
@@ -112,9 +123,19 @@ _LIBSTDCXX = {
 }
 
 
+def releases() -> tuple[str, ...]:
+    """The releases of CUDA that the tables know, the oldest first."""
+    return tuple(_CUDA)
+
+
 def newest_cuda() -> str:
     """The last release that the tables know."""
     return max(_CUDA, key=numbers)
+
+
+def is_beyond(cuda: str) -> bool:
+    """Whether a release is newer than the tables, so that they say nothing against it."""
+    return release(cuda) > release(newest_cuda())
 
 
 def host_ceiling(cuda: str, family: str) -> int | None:
@@ -163,16 +184,51 @@ def branches_with(gpu: int) -> tuple[int, int | None]:
     return next((span for names, span in _BRANCHES.items() if str(gpu) in names.split()), (0, None))
 
 
+def toolkit_for(limit: str, gpus: Sequence[int]) -> str:
+    """The newest release up to `limit` that has code for the GPUs; or nothing."""
+    spans = [toolkits_with(str(gpu)) or f">{newest_cuda()}" for gpu in gpus]
+    fitting = (cuda for cuda in _CUDA if release(cuda) <= release(limit) and all(within(cuda, s) for s in spans))
+    return max(fitting, default="", key=release)
+
+
+def last_cudnn_for(gpus: Sequence[int]) -> str:
+    """The last release that has these GPUs; nothing if the newest does."""
+    return _LAST_CUDNN_BEFORE_TURING if any(gpu < 75 for gpu in gpus) else ""
+
+
+def newest_torch() -> str:
+    """The last release whose indexes are known."""
+    return max((last for _, last, _, _ in _TORCH_INDEXES.values()), key=release)
+
+
+def last_torch_in(index: str) -> str:
+    """The last release in an index that has ended, such as cu126; nothing for another."""
+    last = next((row[1] for cuda, row in _TORCH_INDEXES.items() if f"cu{cuda.replace('.', '')}" == index), "")
+    return "" if last == newest_torch() else last
+
+
 def torch_build_for(
     cuda_major: int | None, driver_cuda: str, gpus: Sequence[int], installed: str = ""
 ) -> tuple[str, str] | None:
-    """The tag of the newest wheel index that suits, such as cu128, and the installed torch or else its last."""
+    """The tag of a wheel index that suits, such as cu128, and the installed torch or else that index's last.
+
+    A torch that is newer than the table stays, with the tag `auto`, unless only an index that has ended suits.
+    """
+
+    def has_gpu(cuda: str, gpu: int) -> bool:
+        if gpu not in TEGRA:
+            return _TORCH_INDEXES[cuda][2] <= gpu <= _TORCH_INDEXES[cuda][3]
+        first = _TORCH_FOR_JETSON.get(gpu)
+        return first is not None and release(first) <= min(release(cuda), release(driver_cuda or cuda))
+
     suitable = [
         (f"cu{cuda.replace('.', '')}", first, last)
-        for cuda, (first, last, oldest, newest) in _TORCH_INDEXES.items()
+        for cuda, (first, last, _, _) in _TORCH_INDEXES.items()
         if cuda_major in (None, major(cuda)) and (not driver_cuda or major(cuda) <= major(driver_cuda))
-        if all(oldest <= gpu <= newest for gpu in gpus)
+        if all(has_gpu(cuda, gpu) for gpu in gpus)
     ]
+    if release(installed) > release(newest_torch()) and any(last == newest_torch() for _, _, last in suitable):
+        return "auto", short(installed)
     keeping = ((tag, short(installed)) for tag, a, b in suitable if release(a) <= release(installed) <= release(b))
     return next(keeping, None) or next(((tag, last) for tag, _, last in suitable), None)
 
@@ -190,8 +246,13 @@ def paired_driver(cuda: str) -> str | None:
 
 
 def cuda_of_driver(driver: str) -> str:
-    """The newest CUDA release that a driver fully supports. A bare branch such as 535 counts as its latest."""
+    """The newest CUDA release that a driver fully supports. A bare branch such as 535 counts as its latest.
+
+    Nothing for a branch that is newer than the table, which would otherwise seem too old for a newer toolkit.
+    """
     own = numbers(driver)
+    if major(driver) > major(_CUDA[newest_cuda()]["driver"]):
+        return ""
     supported = [cuda for cuda, row in _CUDA.items() if numbers(row["driver"])[: len(own)] <= own]
     return max(supported, default="6.5", key=numbers)
 
@@ -201,6 +262,29 @@ def cuda_of_ptx(version: str) -> str:
     first, second = release(version)
     # PTX 8.6 was CUDA 12.7's, which was never released; and 12.6 still wrote 8.5.
     return f"{first + 4}.{second + (first == 8 and second >= 6)}" if first >= 7 else ""
+
+
+def ptx_of(cuda: str) -> str:
+    """The newest version of PTX that a release of CUDA from 11 on reads."""
+    first, second = release(cuda)
+    return f"{first - 4}.{second - (first == 12 and second >= 6)}"
+
+
+def default_cuda_of_torch(torch: str) -> str:
+    """That of a release on PyPI; nothing for one that is older or newer than the table."""
+    known = [cuda for first, cuda in _TORCH_ON_PYPI.items() if release(first) <= release(torch) <= (2, 16)]
+    return known[-1] if known else ""
+
+
+def archs_of_torch(torch: str, cuda: str) -> tuple[str, ...]:
+    """The oldest GPU of each generation that a wheel for x86 has code for; nothing if that is not known."""
+    if not (2, 0) <= release(torch) <= (2, 16) or not 11 <= major(cuda) <= 13:
+        return ()
+    if release(cuda) < (12, 8):
+        newest = ("90",) if release(cuda) >= (11, 8) else ()
+        return tuple(f"{name}-real" for name in ("50", "60", "70", "75", "80", *newest))
+    has_volta = major(cuda) == 12 and (2, 8) <= release(torch) <= (2, 10)
+    return (*(("70-real",) if has_volta else ()), "75-real", "80-real", "90-real", "100-real", "120")
 
 
 def first_gcc_with(version: str) -> int | None:

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-import toolchains
-from support import Run, copy_of_the_source
+from support import Run, copy_of_the_source, toolchains
 
 pytestmark = pytest.mark.aarch64
 # The namespace has a binfmt_misc of its own from Linux 6.7 on, so the machine's is not changed.

@@ -2,14 +2,14 @@
 
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 
 import pytest
 
-import toolchains
-from manual import is_shown_by, shown_in
-from support import REPOSITORY, copy_of_the_source, script
+from support import REPOSITORY, copy_of_the_source, script, toolchains
+from support.manual import is_shown_by, shown_in
 
 BASE = "localhost/gpudoctor-test-base"
 WITH_GCC_11_4 = "localhost/gpudoctor-test-base-gcc-11.4"
@@ -41,16 +41,16 @@ def wheels(tmp_path_factory):
     source = copy_of_the_source(folder / "source")
     # For Debian 12's Python.
     download = [sys.executable, "-m", "pip", "download", "-q", "--python-version=3.11", "--only-binary=:all:"]
-    subprocess.run([*download, "-d", folder, f"{source}[toolkit,cuda13]", "setuptools"], check=True)
+    subprocess.run([*download, "-d", folder, f"{source}[toolkit,cuda13,repair]", "setuptools"], check=True)
     return folder
 
 
 @pytest.fixture
 def build(buildah, wheels):
-    def run(context=REPOSITORY, **given):
+    def run(context=REPOSITORY, *more, **given):
         arguments = {"BASE": BASE, "PIP_FIND_LINKS": "/wheels", "PIP_NO_INDEX": "1", **given}
         options = ["--isolation=chroot", "--pull-never", "--format=docker", f"--volume={wheels}:/wheels:ro", "-t=built"]
-        return buildah("bud", *options, *(f"--build-arg={k}={v}" for k, v in arguments.items()), context)
+        return buildah("bud", *options, *more, *(f"--build-arg={k}={v}" for k, v in arguments.items()), context)
 
     return run
 
@@ -101,7 +101,20 @@ def test_the_walk_through_ends_in_the_image_that_it_shows(build, tmp_path):
     assert result.returncode == 0 and is_shown_by(shown, result.stdout), result.stdout[-5000:]
 
 
+@pytest.mark.image
+def test_an_image_gets_its_whole_toolchain_from_repair(build):
+    # The machine's own certificates, for a proxy or a mirror.
+    trusting = f"--volume={ssl.get_default_verify_paths().cafile}:/trusted.crt:ro"
+    result = build(REPOSITORY, "--file=examples/repaired.Dockerfile", trusting, SSL_CERT_FILE="/trusted.crt")
+    assert result.returncode == 0, result.stdout[-5000:]
+    assert all(words in result.stdout for words in ("gcc 13", "checksum 12345678: right", "No fault was found"))
+
+
 @pytest.mark.skipif(not shutil.which("hadolint", path=f"{sys.prefix}/bin"), reason="needs the dev extra")
 def test_hadolint_is_quiet():
-    result = subprocess.run(["hadolint", REPOSITORY / "Dockerfile"], capture_output=True, text=True)
+    result = subprocess.run(
+        ["hadolint", REPOSITORY / "Dockerfile", REPOSITORY / "examples/repaired.Dockerfile"],
+        capture_output=True,
+        text=True,
+    )
     assert (result.returncode, result.stdout) == (0, "")

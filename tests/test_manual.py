@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from manual import is_shown_by, shown_in
 from support import REPOSITORY, needs, needs_gcc_12_2, needs_no_gpu
+from support.manual import is_shown_by, shown_in
 
 PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
 
@@ -27,11 +27,18 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert {page.name for page in REPOSITORY.glob("docs/*.md")} <= {os.path.basename(path) for _, path, _ in links}
 
 
+def test_the_manual_is_short_and_has_one_word_for_a_fix():
+    pages = [page for page in PAGES if page.name not in ("rules.md", "CHANGELOG.md", "CONTRIBUTING.md")]
+    text = "\n".join(page.read_text() for page in pages)
+    assert len(text.split()) <= 14_000
+    assert not re.findall(r"(?i)\b(cure|remed|precaution)\w*", re.sub(r"(?s)```.*?```|`[^`]*`", "", text))
+
+
 @pytest.mark.slow
 @needs_gcc_12_2
 @needs_no_gpu
 @needs("nvcc")
-@pytest.mark.parametrize("page", ["README.md", "docs/walkthrough.md"])
+@pytest.mark.parametrize("page", [pytest.param("README.md", marks=pytest.mark.toolchains), "docs/walkthrough.md"])
 def test_the_output_that_is_shown_is_real(page):
     """test_image.py replays the building of the image."""
     shutil.copytree(REPOSITORY / "examples/broken", "broken", ignore=shutil.ignore_patterns("build"))

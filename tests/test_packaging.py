@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 
-import toolchains
 from gpudoctor.cli.app import COMMANDS
-from support import PROGRAMS, REPOSITORY, copy_of_the_source, environment, first_on_path
+from support import PROGRAMS, REPOSITORY, copy_of_the_source, environment, first_on_path, toolchains
 
 # Each with words of its output.
 USES = {
@@ -27,7 +26,9 @@ USES = {
     "inspect build/example --assume gpu=9.0 --assume driver=580": "No fault was found",
     "inspect": "No fault was found",
     "explain build.log || true": "Root cause: arch-unsupported",
-    "bisect ub_overflow.cpp": "Cure: add -fwrapv",
+    "bisect ub_overflow.cpp": "Verified fix: add -fwrapv",
+    "repair --undo": "Nothing to undo",
+    "verify --help": "--launches",
     "fuzz --seconds 1 || true": "programs in",
     "fleet compare reports -w n1": "All passed",
     "fleet check -w n1 --via-options '-o ProxyCommand=false' || true": "1 unanswered (n1)",

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpudoctor.checks.examples import failed_trial, log, machine, operator_results
-from gpudoctor.model.facts import Component, Facts, Nvrtc, Python
+from gpudoctor.checks.examples import failed_trial, log, machine, message, operator_results
+from gpudoctor.model.facts import CMake, Facts, Nvrtc, Python
 from gpudoctor.model.options import Options
-from gpudoctor.model.results.check import CaseResult
+from gpudoctor.model.report import CaseResult
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 
 STDLIB_TRIAL = Trial(id="stdlib", source="stdlib.cu", uses_one_stream=True, action="launch", links_with_lto=False)
@@ -23,6 +23,7 @@ TRIAL_FAILED = Rule(
     remedy=(
         RemedyTemplate("check --flags, CUDAFLAGS, CXXFLAGS and NVCC_APPEND_FLAGS against the compiler's words above"),
     ),
+    repair=("host", "toolkit"),
     sources=("https://docs.nvidia.com/cuda/cuda-compiler-driver-nvcc/",),
     fires_on=(failed_trial("stdlib", "error: odd"),),
     silent_on=(failed_trial("stdlib", "", "built"),),
@@ -34,7 +35,7 @@ def _tool_timeout(facts: Facts, options: Options) -> Iterator[RuleMatch]:
         if tool.state == "timeout":
             yield seen(tool.detail)
     # A build can do without these.
-    optionals: list[Nvrtc | Component | Python] = [facts.nvrtc, *facts.components.values(), facts.python]
+    optionals: list[Nvrtc | CMake | Python] = [facts.nvrtc, facts.cmake, facts.python]
     for optional in optionals:
         if optional.state == "timeout":
             yield seen(optional.detail, severity="warning")
@@ -55,7 +56,7 @@ TOOL_TIMEOUT = Rule(
 
 
 def _probe_failed(facts: Facts, options: Options) -> Iterator[RuleMatch]:
-    tools: list[Component | Python] = [*facts.components.values(), facts.python]
+    tools: list[CMake | Python] = [facts.cmake, facts.python]
     for tool in tools:
         if tool.state == "failed":
             yield seen(tool.detail)
@@ -84,8 +85,72 @@ COMPILER_OUT_OF_MEMORY = Rule(
         "https://github.com/microsoft/onnxruntime/issues/18579",
         "https://github.com/Dao-AILab/flash-attention/issues/2079",
     ),
+    messages=(
+        message(
+            "nvcc error .. died due to signal 9",
+            "Killed signal terminated program cc1plus",
+            "internal compiler error: Killed (program cc1plus)",
+            "signal Processus arrêté a terminé le programme cc1plus",
+            "Signal Getötet hat Programm cc1plus beendet",
+            on="nvcc error   : 'cicc' died due to signal 9 (Kill signal)",
+            not_on="worker 3 died due to signal 9",
+        ),
+        message(
+            "cc1plus: out of memory allocating",
+            "virtual memory exhausted: Cannot allocate memory",
+            "Catastrophic error: out of memory",
+            "LLVM ERROR: out of memory",
+            "ptxas fatal : Memory allocation failure",
+            "compiler is out of heap space",
+            on="cc1plus: out of memory allocating 65536 bytes after a total of 3000000 bytes",
+            not_on="torch.OutOfMemoryError: CUDA out of memory",
+        ),
+        message(
+            "FAILED: [code=137]",
+            ".o] Error 137",
+            ".o] Killed",
+            ".cu.o ... Killed [",
+            ".o Killed FAILED:",
+            ".cu.o ... Killed ninja:",
+            hint=True,
+            on=(
+                "make[2]: *** [gemm.cu.o] Error 137",
+                "nvcc -c a.cu -o a.cu.o\nKilled\n[2/9] Building",
+                "nvcc -c a.cu -o a.cu.o\nKilled\nninja: build stopped",
+            ),
+            not_on="FAILED: [code=1] gemm.cu.o",
+        ),
+    ),
     fires_on=(log("g++: fatal error: Killed signal terminated program cc1plus"),),
     silent_on=(log("worker 3 was killed by signal 9"),),
+)
+
+
+def _temporary_folder_full(facts: Facts, options: Options) -> Iterator[RuleMatch]:
+    if folder := facts.system.full_temporary_folder:
+        yield seen(f"{folder} has next to no room", severity="warning", title="The temporary folder is full")
+
+
+DISK_FULL = Rule(
+    id="disk-full",
+    severity="error",
+    subject="system",
+    title="The temporary folder, or the build's own, is full",
+    cause="Compilers keep each step's output in TMPDIR, and nvcc then blames the host compiler.",
+    function=_temporary_folder_full,
+    supersedes=("host-compiler-broken",),
+    remedy=(RemedyTemplate("make room there, or set TMPDIR to a folder that has some"),),
+    sources=("https://gcc.gnu.org/onlinedocs/gcc/Environment-Variables.html",),
+    messages=(
+        message(
+            "No space left on device",
+            "Disk quota exceeded",
+            on="a.cpp:2:25: fatal error: error writing to /tmp/cc1.s: No space left on device",
+            not_on="CUDA error: out of memory on device 0",
+        ),
+    ),
+    fires_on=(machine(system={"full_temporary_folder": "/tmp"}),),
+    silent_on=(machine(),),
 )
 
 COMPILER_CRASHED = Rule(
@@ -98,7 +163,34 @@ COMPILER_CRASHED = Rule(
         RemedyTemplate("use another release of the toolkit, or a host compiler that is as old as this one"),
         RemedyTemplate("if the source has deeply nested templates, raise the stack's limit: `ulimit -s unlimited`"),
     ),
+    repair=("toolkit",),
     sources=("https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/",),
+    messages=(
+        message(
+            *(f"nvcc error .. died due to signal {number}" for number in (11, 6, 4, 7, 8)),
+            "nvcc error .. died with status 0xC",
+            "ptxas exited with non-zero error code 139",
+            "ptxas exited with non-zero error code 132",
+            "ptxas exited with non-zero error code 134",
+            on=(
+                "\n".join(f"nvcc error   : 'cicc' died due to signal {number}" for number in (11, 6, 4, 7, 8)),
+                "nvcc error   : 'cudafe++' died with status 0xC0000005 (ACCESS_VIOLATION)",
+            ),
+            not_on="worker 3 died due to signal 11",
+        ),
+        message(
+            "Internal Compiler Error (codegen)",
+            "internal compiler error: Segmentation fault",
+            "internal compiler error: in ",
+            "internal error: assertion failed",
+            "error C1001:",
+            ".o] Error 139",
+            ".o] Segmentation fault",
+            "Internal error: Aborting",
+            on="make: *** [scan.o] Error 139",
+            not_on="make: *** [test] Error 139",
+        ),
+    ),
 )
 
 OBJECTS_NOT_PIC = Rule(
@@ -114,6 +206,14 @@ OBJECTS_NOT_PIC = Rule(
         ),
     ),
     sources=("https://gcc.gnu.org/onlinedocs/gcc/Code-Gen-Options.html",),
+    messages=(
+        message(
+            "recompile with -fPIC",
+            "recompile with -fPIE",
+            on="ld: k.o: relocation R_X86_64_32 can not be used when making a shared object; recompile with -fPIC",
+            not_on="g++ -fPIC -c k.cpp",
+        ),
+    ),
 )
 
 NOEXEC_DIRECTORY = Rule(
@@ -129,6 +229,13 @@ NOEXEC_DIRECTORY = Rule(
         ),
     ),
     sources=("https://github.com/pytorch/pytorch/issues/123054",),
+    messages=(
+        message(
+            "failed to map segment from shared object",
+            on="ImportError: /tmp/cache/k.so: failed to map segment from shared object",
+            not_on="mapped 3 segments from shared object",
+        ),
+    ),
     fires_on=(log("OSError: /scratch/k.so: failed to map segment from shared object"),),
     silent_on=(log("mapped 3 segments from shared object"),),
 )
@@ -188,4 +295,15 @@ SANITIZER_MISSING = Rule(
         RemedyTemplate("for the CPU, install gcc's libasan and libubsan, or clang's compiler-rt"),
     ),
     sources=("https://docs.nvidia.com/compute-sanitizer/",),
+    messages=(
+        message(
+            "compute-sanitizer: command not found",
+            "compute-sanitizer: not found",
+            "cannot find libasan_preinit.o",
+            "cannot find -lasan",
+            "cannot find -lubsan",
+            on=("bash: compute-sanitizer: command not found", "/usr/bin/ld: cannot find -lasan"),
+            not_on="compute-sanitizer --tool memcheck ./app",
+        ),
+    ),
 )

@@ -3,7 +3,7 @@
 Distributions patch these headers, so versions count only where nothing can be tried.
 """
 
-from gpudoctor.checks.examples import log, machine
+from gpudoctor.checks.examples import log, machine, message
 from gpudoctor.model.rule import Cure, RemedyTemplate, Rule
 
 GLIBC_HEADER_CLASH = Rule(
@@ -28,10 +28,36 @@ GLIBC_HEADER_CLASH = Rule(
             conda="conda install -c conda-forge gxx={conda_gcc} sysroot_linux-64=2.28",
         ),
     ),
+    repair=("toolkit",),
     sources=(
         "https://github.com/opencv/opencv/issues/27111",
         "https://github.com/Xpra-org/xpra/issues/3293",
         "https://github.com/llvm/llvm-project/issues/185701",
+    ),
+    messages=(
+        message(
+            "string.h: ... __mempcpy_inline ... 'memcpy' was not declared",
+            remedy="add -D_FORCE_INLINES to nvcc's flags, or move to CUDA 8 or later",
+            on="string.h: In function 'void* __mempcpy_inline(void*)':\nerror: 'memcpy' was not declared in this scope",
+            not_on="copy.cpp:4:3: error: 'memcpy' was not declared in this scope",
+        ),
+        message(
+            *(f"incompatible with that of previous function '{name}" for name in ("cospi", "sinpi", "rsqrt")),
+            "mathcalls.h .. exception specification",
+            "attribute '__malloc__' does not take arguments",
+            "math-vector.h .. identifier '__",
+            "floatn.h .. invalid argument to attribute '__mode__'",
+            "floatn.h .. identifier '__float128' is undefined",
+            "identifier '_Float32' is undefined",
+            "identifier '_Float128' is undefined",
+            on=(
+                "bits/mathcalls.h(83): error: exception specification is incompatible with that of a declaration",
+                'bits/math-vector.h(96): error: identifier "__Float32x4_t" is undefined',
+                'bits/floatn.h(61): error: invalid argument to attribute "__mode__"',
+                'bits/floatn.h(73): error: identifier "__float128" is undefined',
+            ),
+            not_on='mine.h(4): error: exception specification is incompatible with that of previous function "area"',
+        ),
     ),
     fires_on=(
         machine("nvcc=12.8 glibc=2.41"),
@@ -53,11 +79,57 @@ LIBSTDCXX_HEADER_CLASH = Rule(
     other_compiler=True,
     remedy=(
         RemedyTemplate(
-            "give clang an older libstdc++ (--gcc-install-dir), or use gcc",
-            installs="libstdc++<=13",
+            "give nvcc and the host compiler the same -std, if the build gives them two",
+            when={"one_std": "no"},
+        ),
+        RemedyTemplate(
+            "give {host} an older libstdc++ (--gcc-install-dir), or use gcc",
+            when={"family": "clang", "one_std": "yes"},
+            installs="libstdc++<={older_libstdcxx}",
+        ),
+        RemedyTemplate(
+            "use a newer toolkit, or an older gcc[[ than {gcc}]]",
+            when={"family": "gcc", "one_std": "yes"},
+            installs="gcc<={older_gcc}",
         ),
     ),
+    repair=("host",),
     sources=("https://clang.llvm.org/docs/Toolchain.html",),
+    messages=(
+        message(
+            "/c++/ .. ): error: identifier '_",
+            "/c++/ .. ): error: expected ",
+            "/c++/ .. ): error: pack expansion does not",
+            "_M_set_sharable() ... without object",
+            hint=True,
+            on=(
+                '/usr/include/c++/9/tuple(560): error: identifier "__assignable" is undefined',
+                '/usr/include/c++/9/array(88): error: expected a ";"',
+                "/usr/include/c++/9/tuple(90): error: pack expansion does not make use of any argument packs",
+                "error: cannot call member function '_Rep::_M_set_sharable() [with C = char16_t]' without object",
+            ),
+            not_on="/usr/include/c++/9/vector(560): error: no operator matches these operands",
+        ),
+        message(
+            "bits/utility.h .. missing initializer for constexpr variable",
+            "bits/stl_iterator.h .. member access into incomplete type 'const __normal_iterator",
+            "/type_traits .. error: identifier '__is_",
+            "/type_traits .. error: identifier '__builtin_",
+            "/c++config.h .. error: user-defined literal operator not found",
+            "/type_traits .. error: type name is not allowed",
+            "error: use of built-in trait .. in function signature",
+            on=(
+                "c++/16/bits/utility.h(540): error: missing initializer for constexpr variable",
+                "bits/stl_iterator.h:9:2: error: member access into incomplete type 'const __normal_iterator<I, C>'",
+                "forward.h:9:1: error: use of built-in trait '__remove_cv(T)' in function signature",
+                'c++/15/type_traits(555): error: identifier "__is_pointer" is undefined',
+                'c++/15/type_traits(4000): error: identifier "__builtin_is_virtual_base_of" is undefined',
+                "bits/c++config.h(830): error: user-defined literal operator not found",
+                "c++/14/type_traits(1610): error: type name is not allowed",
+            ),
+            not_on="mine.cu(4): error: missing initializer for constexpr variable",
+        ),
+    ),
     fires_on=(log("/gcc/include/c++/bits/utility.h(540): error: missing initializer for constexpr variable"),),
     silent_on=(log("mine.cu(4): error: missing initializer for constexpr variable"),),
 )
@@ -70,7 +142,21 @@ INTRINSICS_HEADER_CLASH = Rule(
     cure=(Cure(nvcc_flags=("-D_AMXTILEINTRIN_H_INCLUDED",)),),
     other_compiler=True,
     remedy=(RemedyTemplate("keep <immintrin.h> out of the files that nvcc compiles, or move to a newer toolkit"),),
+    repair=("host",),
     sources=("https://github.com/dealii/dealii/pull/17420", "https://github.com/ggml-org/llama.cpp/issues/9473"),
+    messages=(
+        message(
+            "identifier '__builtin_ia32_ .. is undefined",
+            "intrin.h( .. error: .. vector_size attribute",
+            "intrin.h( .. error: argument of type",
+            on=(
+                'amxtileintrin.h(42): error: identifier "__builtin_ia32_ldtilecfg" is undefined',
+                "avx512fp16intrin.h(38): error: the vector_size attribute requires an arithmetic or enum type",
+                'avx512fintrin.h(9220): error: argument of type "const void *" is incompatible',
+            ),
+            not_on='mine.cu(4): error: argument of type "int" is incompatible with parameter of type "float *"',
+        ),
+    ),
     fires_on=(
         machine("nvcc=12.6 gcc=12.4"),
         log('avx512bf16intrin.h(61): error: identifier "__builtin_ia32_cvtneps2bf16_v16sf" is undefined'),
@@ -91,7 +177,17 @@ GCC11_STD_FUNCTION = Rule(
             installs="gcc<=10",
         ),
     ),
+    repair=("host",),
     sources=("https://github.com/NVIDIA/CUDALibrarySamples/issues/108",),
+    messages=(
+        message(
+            "std_function.h .. parameter packs not expanded",
+            "std_function.h:435:145",
+            "std_function.h:530:146",
+            on="bits/std_function.h:439:140: error: parameter packs not expanded with '...':",
+            not_on=("mine.h:9:3: error: parameter packs not expanded", "std_function.h:435:145: note: candidate"),
+        ),
+    ),
     fires_on=(
         machine("nvcc=11.5 gcc=11.4"),
         log("/usr/include/c++/11/bits/std_function.h:435:145: Fehler: Parameterbündel nicht mit »...« erweitert:"),
@@ -112,7 +208,16 @@ GCC10_CHRONO_CRASH = Rule(
             installs="gcc<=9",
         ),
     ),
+    repair=("host",),
     sources=("https://github.com/opencv/opencv/issues/20944", "https://github.com/kokkos/kokkos/issues/4334"),
+    messages=(
+        message(
+            "chrono: .. internal compiler error",
+            "/chrono:428:27",
+            on="c++/10/chrono:473:154: internal compiler error: Segmentation fault",
+            not_on="c++/10/chrono:473:15: error: no match for 'operator-'",
+        ),
+    ),
     fires_on=(
         machine("nvcc=11.3 gcc=10.3"),
         log("/opt/gcc/include/c++/10.3.0/chrono:430:12: internal compiler error: Segmentation fault"),
@@ -131,6 +236,15 @@ PYBIND11_CAST_TEMPLATE = Rule(
         ),
     ),
     sources=("https://github.com/pybind/pybind11/issues/4606",),
+    messages=(
+        message(
+            "cast.h .. expected template-name before",
+            "/cast.h:45:120",
+            "/cast.h:42:120",
+            on="pybind11/cast.h:47:124: error: expected template-name before '<' token",
+            not_on="mine.h:4:1: error: expected template-name before '<' token",
+        ),
+    ),
     fires_on=(log("pybind11/cast.h:42:118: error: expected template-name before '<' token"),),
     silent_on=(log("a.h:4:1: error: expected template-name before '<' token"),),
 )

@@ -6,17 +6,27 @@ from gpudoctor.checks import tables
 from gpudoctor.checks.examples import (
     log,
     machine,
+    message,
     selecting,
 )
+from gpudoctor.checks.faults.integrity import FOR_TRITON
 from gpudoctor.checks.rules.toolkit import severity_for
 from gpudoctor.model.facts import USABLE, Facts
 from gpudoctor.model.options import Options
-from gpudoctor.model.results.check import Severity
+from gpudoctor.model.report import Severity
 from gpudoctor.model.rule import RemedyTemplate, Rule, RuleMatch, Trial, seen
 from gpudoctor.toolchain.call import HOST_FAST_MATH, CompilerCall
 from gpudoctor.toolchain.requested import host_flags, nvcc_flags
 from gpudoctor.toolchain.versions import major, numbers
 
+_VISUAL_STUDIO = (
+    'install Visual Studio\'s "Desktop development with C++" (the Build Tools will do), and build in its x64 Native '
+    "Tools prompt; on Windows, nvcc works with no other compiler"
+)
+_OLDER_MSVC = (
+    "install a newer toolkit (MSVC 19.40 needs CUDA 12.4), or an older MSVC toolset, and choose it with "
+    "`vcvars64.bat -vcvars_ver=14.29`"
+)
 _DEVICE_FAST_MATH = (("-use_fast_math", None), ("-ftz", "true"), ("-prec-div", "false"), ("-prec-sqrt", "false"))
 
 
@@ -46,15 +56,67 @@ HOST_COMPILER_MISSING = Rule(
             "the build names {missing} itself: change that, or let `gpudoctor run --host-compiler g++` replace "
             "nvcc's -ccbin"
         ),
+        RemedyTemplate("name {host}, which is here, with --host-compiler or CUDAHOSTCXX", when={"has_host": "yes"}),
         RemedyTemplate(
             "name one with --host-compiler, or install one",
+            when={"has_host": "no"},
             apt="apt install g++",
             dnf="dnf install gcc-c++",
             pacman="pacman -S gcc",
             conda="conda install -c conda-forge gxx={conda_gcc}",
         ),
     ),
+    repair=("host",),
     sources=("https://docs.nvidia.com/cuda/cuda-compiler-driver-nvcc/",),
+    messages=(
+        message(
+            "gcc: No such file or directory",
+            "g++: No such file or directory",
+            "No such file or directory nvcc fatal : Failed to preprocess host compiler properties",
+            "No CMAKE_CXX_COMPILER could be found",
+            "No CMAKE_C_COMPILER could be found",
+            "gcc' failed: No such file or directory",
+            "g++' failed: No such file or directory",
+            "gcc': No such file or directory",
+            "g++': No such file or directory",
+            "g++: not found",
+            "gcc: not found",
+            "g++: command not found",
+            "gcc: command not found",
+            "'['which', 'c++']' returned non-zero",
+            "No working C++ compiler found",
+            "Could not find compiler set in environment",
+            on="error: command 'x86_64-linux-gnu-gcc' failed: No such file or directory",
+            not_on="gcc: error: main.c: No such file or directory",
+        ),
+        message(
+            "Failed to find C compiler",
+            remedy=FOR_TRITON,
+            on="RuntimeError: Failed to find C compiler. Please specify via CC environment variable.",
+            not_on="-- Check for working C compiler: /usr/bin/cc - skipped",
+        ),
+        message(
+            "Cannot find compiler 'cl.exe' in PATH",
+            "Error checking compiler version for cl: [WinError 2]",
+            "'['where', 'cl']' returned non-zero",
+            "Microsoft Visual C++ 14.0 or greater is required",
+            "Microsoft Visual C++ 14.0 is required",
+            "Could not locate a supported Microsoft Visual C++ installation",
+            "Could not find MSVC/GCC/CLANG installation",
+            "Unable to find vcvarsall.bat",
+            "'cl.exe' failed: None",
+            "'cl' is not recognized as",
+            "'cl.exe' is not recognized as",
+            "Running 'nmake' '-?' failed",
+            "could not find any instance of Visual Studio",
+            "NMake Makefiles does not support platform specification",
+            "Compiler: cl is not found",
+            "Unable to find a compatible Visual Studio installation",
+            remedy=_VISUAL_STUDIO,
+            on="nvcc fatal   : Cannot find compiler 'cl.exe' in PATH",
+            not_on="-- Check for working CXX compiler: C:/VS/bin/Hostx64/x64/cl.exe - skipped",
+        ),
+    ),
     fires_on=(machine(host={"state": "absent"}),),
     silent_on=(machine(host={"state": "failed"}),),
 )
@@ -82,7 +144,19 @@ HOST_COMPILER_INCOMPLETE = Rule(
             conda="conda install -c conda-forge gxx={conda_gcc}",
         ),
     ),
+    repair=("host",),
     sources=("https://github.com/ggml-org/llama.cpp/issues/3032",),
+    messages=(
+        message(
+            "'cc1plus': execvp",
+            "'cc1plus': posix_spawnp",
+            "'cc1plus'：execvp",
+            "'cc1plus' .. execvp",
+            "cannot execute 'cc1plus'",
+            on="gcc: error trying to exec 'cc1plus': execvp: No such file or directory",
+            not_on="cc1plus: all warnings being treated as errors",
+        ),
+    ),
     fires_on=(
         machine(host={"state": "failed", "detail": "no cc1plus"}),
         log("gcc: erreur fatale: impossible d'exécuter « cc1plus »: execvp: Aucun fichier ou dossier de ce type"),
@@ -104,7 +178,26 @@ HOST_COMPILER_BROKEN = Rule(
     function=_host_compiler_broken,
     other_compiler=True,
     remedy=(RemedyTemplate("reinstall it, or name another with --host-compiler"),),
+    repair=("host",),
     sources=("https://docs.nvidia.com/cuda/cuda-installation-guide-linux/",),
+    messages=(
+        message(
+            "The C compiler ... is not able to compile a simple test",
+            "The C++ compiler ... is not able to compile a simple test",
+            hint=True,
+            on=tuple(
+                f'The {language} compiler\n  "/usr/bin/cc"\nis not able to compile a simple test program.'
+                for language in ("C", "C++")
+            ),
+            not_on="-- The C compiler identification is GNU 12.2.0",
+        ),
+        message(
+            "Failed to preprocess host compiler properties",
+            hint=True,
+            on="nvcc fatal   : Failed to preprocess host compiler properties.",
+            not_on="-- Detecting CUDA compiler ABI info - done",
+        ),
+    ),
     fires_on=(machine(host={"state": "failed"}),),
     silent_on=(machine(host={"state": "failed", "detail": "no cc1plus"}),),
 )
@@ -142,9 +235,41 @@ HOST_COMPILER_UNSUPPORTED = Rule(
         ),
         RemedyTemplate("move to a newer toolkit[[, or stay below clang {clang_limit}]]"),
     ),
+    repair=("host",),
     sources=(
         "https://docs.nvidia.com/cuda/cuda-installation-guide-linux/",
         "https://github.com/NVlabs/instant-ngp/issues/1562",
+    ),
+    messages=(
+        message(
+            "unsupported GNU version! gcc versions later than {max_gcc}",
+            "unsupported GNU version! gcc",
+            "unsupported clang version! clang version must be less than {clang_limit}",
+            "unsupported clang version!",
+            "is greater than the maximum required version by CUDA {nvcc}",
+            "No supported gcc/g++ host compiler found",
+            "of the host compiler ('Apple clang') is not supported",
+            on=(
+                "error: #error -- unsupported GNU version! gcc versions later than 12 are not supported!",
+                "error: -- unsupported clang version! clang version must be less than 17 and greater than 3.2",
+                "RuntimeError: g++ (13.2.0) is greater than the maximum required version by CUDA 12.1.",
+            ),
+            not_on="UserWarning: There are no g++ version bounds defined for CUDA version 12.4",
+        ),
+        message(
+            "unsupported Microsoft Visual Studio version",
+            "STL1002: Unexpected compiler version",
+            "nvcc cannot find a supported version of Microsoft Visual Studio",
+            "Host compiler targets unsupported OS",
+            "\\MSVC\\ .. \\include\\ .. ): error : expected",
+            "\\MSVC\\ .. \\include\\ .. ): error: expected",
+            remedy=_OLDER_MSVC,
+            on=(
+                r'C:\VS\VC\Tools\MSVC\14.30.1\include\xmemory(66): error : expected a ";"',
+                r'C:\VS\VC\Tools\MSVC\14.30.1\include\vector(80): error: expected a "("',
+            ),
+            not_on=r'C:\work\include\grid.h(66): error : expected a ";"',
+        ),
     ),
     fires_on=(
         machine("gcc=13.2 nvcc=12.3"),
@@ -172,7 +297,19 @@ HOST_COMPILER_TOO_OLD = Rule(
             installs="gcc<={max_gcc}",
         ),
     ),
+    repair=("host",),
     sources=("https://docs.nvidia.com/cuda/cuda-installation-guide-linux/",),
+    messages=(
+        message(
+            "too old version of GCC",
+            "is less than the minimum required version by CUDA",
+            "or later compatible compiler is required to use",
+            "You need C++14 to compile PyTorch",
+            remedy="use a newer gcc; or, if the build names an older -std than torch needs, raise that",
+            on="error: #error C++17 or later compatible compiler is required to use ATen.",
+            not_on="-- The CXX compiler identification is GNU 5.4.0",
+        ),
+    ),
     fires_on=(machine("gcc=5.4 nvcc=11.4"),),
     silent_on=(machine("gcc=5.4 nvcc=11.3"),),
 )
@@ -226,7 +363,7 @@ def _std_unsupported(facts: Facts, options: Options) -> Iterator[RuleMatch]:
         yield seen(f"nvcc ignores -std=c++{std} with {host.name}, and still exits 0")
     elif not facts.trials and _lacks(std, host.family, host.version):
         yield seen(f"C++{std} needs {host.family} {tables.first_with_standard(std, host.family)} or later")
-    cmake = facts.component("cmake")
+    cmake = facts.cmake
     if _lacks(std, "cmake", cmake.version):
         yield seen(
             f"CMake {cmake.version} cannot ask nvcc for C++{std} through CUDA_STANDARD",
@@ -254,7 +391,44 @@ STD_UNSUPPORTED = Rule(
             pip="pip install 'cmake>={first_cmake}'",
         ),
     ),
+    repair=("host", "toolkit"),
     sources=("https://github.com/cgtuebingen/ggnn/issues/14", "https://github.com/spcl/dace/issues/2141"),
+    messages=(
+        message(
+            "requires the language dialect 'CUDA{std}",
+            "Value 'c++{std}' is not defined for option 'std'",
+            "unrecognized command line option '-std=c++{std}'",
+            "unrecognized command-line option '-std=c++{std}'",
+            "invalid value 'c++{std}' in '-std=",
+            "CUDA_STANDARD is set to invalid value",
+            on=(
+                'Target "k" requires the language dialect "CUDA20"',
+                "nvcc fatal   : Value 'c++17' is not defined for option 'std'",
+                "g++: error: unrecognized command line option '-std=c++17'",
+                "g++: error: unrecognized command-line option '-std=c++23'",
+                "error: invalid value 'c++20' in '-std=c++20'",
+            ),
+            not_on="g++: error: unrecognized command-line option '-stdlib=libc++'",
+        ),
+        message(
+            "CUB requires at least C++",
+            "Thrust requires at least C++ ... #error",
+            "error .. Thrust requires at least C++",
+            "error .. libcu++ requires at least C++",
+            "You need C++17 to compile PyTorch",
+            on=(
+                "error: #error Thrust requires at least C++17.\n#error here",
+                "error: #error libcu++ requires at least C++ 17.",
+            ),
+            not_on="cpp_dialect.h:131:13: warning: CUB requires at least C++14. C++11 is deprecated but supported",
+        ),
+        message(
+            "-std=c++{std} flag is not supported with the configured host compiler",
+            hint=True,
+            on="nvcc warning : The -std=c++20 flag is not supported with the configured host compiler.",
+            not_on="nvcc -std=c++20 -c k.cu",
+        ),
+    ),
     fires_on=(
         machine("cmake=3.25.1", request={"std": 20}),
         log('Target "solver" requires the language dialect "CUDA17" (with compiler extensions)'),
@@ -306,7 +480,17 @@ LIBSTDCXX_TOO_OLD = Rule(
             conda="conda install -c conda-forge libstdcxx",
         ),
     ),
+    is_found_by_inspect=True,
+    repair=("host",),
     sources=("https://github.com/FFTAI/Wiki-GRx-Gym/issues/6",),
+    messages=(
+        message(
+            "version 'GLIBCXX_{glibcxx}' not found",
+            "version 'CXXABI_{cxxabi}' not found",
+            on=("libstdc++.so.6: version `GLIBCXX_3.4.32' not found", "version `CXXABI_1.3.15' not found"),
+            not_on="libstdc++.so.6 has GLIBCXX_3.4.32",
+        ),
+    ),
     fires_on=(log("./app: libstdc++.so.6: version `GLIBCXX_3.4.30' not found"),),
     silent_on=(log("version `ZLIB_1.2.9' not found"),),
 )

@@ -3,13 +3,9 @@
 `untried` holds the versions and architectures that are known to be wrong. docs/miscompiles.md has the measurements.
 """
 
-import functools
-
 from gpudoctor.checks.examples import failed_trial, machine
-from gpudoctor.model.rule import Cure, Pattern, RemedyTemplate, Rule
+from gpudoctor.model.rule import Cure, Pattern, RemedyTemplate, device_exposure, host_exposure
 
-_host_bug = functools.partial(Rule, severity="info", exposure=True)
-_device_bug = functools.partial(_host_bug, subject="toolkit", side="device")
 _MIN_OR_MAX, _MINUS = "min|max|relu|minmax3", "neg|sub"
 _GCC_BUG = "https://gcc.gnu.org/bugzilla/show_bug.cgi?id="
 
@@ -21,12 +17,16 @@ def _from_cuda(release: str) -> tuple[RemedyTemplate, ...]:
     )
 
 
-PTXAS_MINMAX_NEGATION = _device_bug(
+PTXAS_MINMAX_NEGATION = device_exposure(
     id="ptxas-minmax-negation",
     title="Optimised GPU code loses a minus inside nested min or max",
     cause="ptxas fuses the two into one instruction, which cannot negate its operands.",
     pattern=Pattern(
-        "max(max(-a, b), c)", {"a": 2, "b": -10, "c": -17}, wanted=-2, operations=(_MIN_OR_MAX, _MIN_OR_MAX, _MINUS)
+        "max(max(-a, b), c)",
+        {"a": 2, "b": -10, "c": -17},
+        wanted=-2,
+        operations=(_MIN_OR_MAX, _MIN_OR_MAX, _MINUS),
+        ptx=(r"(neg|sub)\.s32", r"(?s)(max|min)\.s32.*(max|min)\.s32"),
     ),
     untried=({"ptxas": ">=12.6,<13.4", "arch": "==90"}, {"ptxas": ">=12.8,<13.4", "arch": "==100"}),
     remedy=_from_cuda("13.4"),
@@ -35,11 +35,17 @@ PTXAS_MINMAX_NEGATION = _device_bug(
     silent_on=(machine("nvcc=13.1 gpu=8.0"), machine("nvcc=12.4 gpu=9.0")),
 )
 
-PTXAS_CLAMP_ABS = _device_bug(
+PTXAS_CLAMP_ABS = device_exposure(
     id="ptxas-clamp-abs",
     title="Optimised GPU code loses an abs inside a clamp",
     cause="It needs a bound that is an argument of the kernel.",
-    pattern=Pattern("max(min(abs(a), n), 0)", {"a": -19, "n": 100}, wanted=19, operations=("min", "max", "abs")),
+    pattern=Pattern(
+        "max(min(abs(a), n), 0)",
+        {"a": -19, "n": 100},
+        wanted=19,
+        operations=("min", "max", "abs"),
+        ptx=(r"abs\.s32", r"min\.s32", r"max\.s32"),
+    ),
     untried=({"ptxas": ">=12.5,<12.6.85", "arch": "==90"},),
     remedy=_from_cuda("12.6.3"),
     sources=("https://github.com/jax-ml/jax/pull/24438",),
@@ -47,11 +53,13 @@ PTXAS_CLAMP_ABS = _device_bug(
     silent_on=(machine("nvcc=12.6.85 gpu=9.0"),),
 )
 
-PTXAS_PACKED_ADD = _device_bug(
+PTXAS_PACKED_ADD = device_exposure(
     id="ptxas-packed-add",
     title="Optimised GPU code loses the constant of a packed 16-bit addition",
     cause="It happens where only the low half of the sum is used.",
-    pattern=Pattern("(short)__vadd2(a, 0x00030005)", {"a": 40}, wanted=45, operations=("packed-add",)),
+    pattern=Pattern(
+        "(short)__vadd2(a, 0x00030005)", {"a": 40}, wanted=45, operations=("packed-add",), ptx=(r"add\.[su]16x2|vadd2",)
+    ),
     untried=({"ptxas": ">=12,<13.1", "arch": "==90"},),
     remedy=_from_cuda("13.1"),
     sources=("https://github.com/triton-lang/triton/issues/11581",),
@@ -59,12 +67,16 @@ PTXAS_PACKED_ADD = _device_bug(
     silent_on=(machine("nvcc=13.2 gpu=9.0"),),
 )
 
-PTXAS_RELU_COMPARE = _device_bug(
+PTXAS_RELU_COMPARE = device_exposure(
     id="ptxas-relu-compare",
     title="Optimised GPU code gets a comparison with __vimax_s32_relu wrong",
     cause="ptxas fuses the comparison into the instruction, whose flag means something else.",
     pattern=Pattern(
-        "__vimax_s32_relu(a, b) != b ? c : 0", {"a": 2, "b": -10, "c": 7}, wanted=7, operations=("relu", "compare")
+        "__vimax_s32_relu(a, b) != b ? c : 0",
+        {"a": 2, "b": -10, "c": 7},
+        wanted=7,
+        operations=("relu", "compare"),
+        ptx=(r"\.relu", "setp"),
     ),
     untried=({"ptxas": ">=12,<13.4", "arch": "==90"}, {"ptxas": ">=12.9,<13.4", "arch": "==103"}),
     remedy=_from_cuda("13.4"),
@@ -73,11 +85,17 @@ PTXAS_RELU_COMPARE = _device_bug(
     silent_on=(machine("nvcc=13.4 gpu=9.0"),),
 )
 
-PTXAS_ROTATE_SUB = _device_bug(
+PTXAS_ROTATE_SUB = device_exposure(
     id="ptxas-rotate-sub",
     title="Optimised GPU code takes a difference of two 64-bit shifts for a rotation",
     cause="It ran wrong on sm_90, and the machine code for sm_80, sm_89 and sm_120 reads as wrong too.",
-    pattern=Pattern("(w >> 56) - (w << 8)", {"w": 0x0700000000000001}, wanted=-249, operations=("shl", "shr", "sub")),
+    pattern=Pattern(
+        "(w >> 56) - (w << 8)",
+        {"w": 0x0700000000000001},
+        wanted=-249,
+        operations=("shl", "shr", "sub"),
+        ptx=(r"shr\.u64", r"shl\.b64", r"sub\.s64"),
+    ),
     untried=tuple({"ptxas": ">=12,<13.3", "arch": f"=={arch}"} for arch in (80, 89, 90, 120)),
     remedy=_from_cuda("13.3"),
     sources=("https://github.com/garrick99/openptxas",),
@@ -85,7 +103,7 @@ PTXAS_ROTATE_SUB = _device_bug(
     silent_on=(machine("nvcc=13.3 gpu=9.0"),),
 )
 
-PTXAS_SHIFT_RANGE = _device_bug(
+PTXAS_SHIFT_RANGE = device_exposure(
     id="ptxas-shift-range",
     title="Optimised GPU code misjudges an unsigned comparison of a shifted negative int",
     cause="ptxas settles the comparison while it compiles, from a wrong range for the shift's result.",
@@ -94,6 +112,7 @@ PTXAS_SHIFT_RANGE = _device_bug(
         {"a": 0x7FFFFFF0, "b": 1, "c": 2},
         wanted=1,
         operations=("shr", "compare|min|max"),
+        ptx=(r"shr\.s32", r"setp\.[gl][te]\.u32"),
     ),
     untried=({"ptxas": ">=12,<13.4", "arch": "==90"},),
     remedy=_from_cuda("13.4"),
@@ -102,7 +121,7 @@ PTXAS_SHIFT_RANGE = _device_bug(
     silent_on=(machine("nvcc=13.4 gpu=9.0"),),
 )
 
-PTXAS_NEGATED_MULHI = _device_bug(
+PTXAS_NEGATED_MULHI = device_exposure(
     id="ptxas-negated-mulhi",
     title="Optimised GPU code is off by one after negating and shifting a value",
     cause="ptxas folds the minus into a shift-and-add instruction. `gpudoctor fuzz` finds it.",
@@ -111,6 +130,7 @@ PTXAS_NEGATED_MULHI = _device_bug(
         {"a": 0x9E3779B9, "b": 0x7F4A7C15, "c": 5},
         wanted=-644461,
         operations=(_MINUS, "shr", "add|sub"),
+        ptx=(r"mul\.(hi|wide)\.u32", r"(neg|sub)\.s32", r"shr\.s32"),
     ),
     untried=({"ptxas": ">=12,<13.4", "arch": "==90"},),
     remedy=_from_cuda("13.4"),
@@ -119,7 +139,7 @@ PTXAS_NEGATED_MULHI = _device_bug(
     silent_on=(machine("nvcc=13.4 gpu=9.0"),),
 )
 
-GCC_BIT_FIELD_CALL = _host_bug(
+GCC_BIT_FIELD_CALL = host_exposure(
     id="gcc-bit-field-call",
     title="gcc[[ {gcc}]] drops a store to a bit-field before a call that sets its neighbours",
     cause="It takes the call to overwrite the whole byte.",
@@ -128,7 +148,7 @@ GCC_BIT_FIELD_CALL = _host_bug(
     cure=(Cure(host_flags=("-fno-ipa-modref",)),),
     remedy=(
         RemedyTemplate(
-            "add -fno-ipa-modref (--fix does, if no other cure covers it); or use gcc 13.4, or 14.2 or later"
+            "add -fno-ipa-modref (--fix does, if no other flag covers it); or use gcc 13.4, or 14.2 or later"
         ),
     ),
     sources=(f"{_GCC_BUG}111613",),
@@ -136,7 +156,7 @@ GCC_BIT_FIELD_CALL = _host_bug(
     silent_on=(machine("gcc=13.4"),),
 )
 
-GCC_BY_VALUE_MERGE = _host_bug(
+GCC_BY_VALUE_MERGE = host_exposure(
     id="gcc-by-value-merge",
     title="gcc[[ {gcc}]] misses that one turn of a loop over structs depends on the last",
     cause="It needs -O3, and one access through an outer struct with another through an inner one.",
@@ -160,7 +180,7 @@ GCC_BY_VALUE_MERGE = _host_bug(
     silent_on=(machine("gcc=14.3"),),
 )
 
-GCC_EMPTY_COPY = _host_bug(
+GCC_EMPTY_COPY = host_exposure(
     id="gcc-empty-copy",
     title="gcc[[ {gcc}]] drops a store before a memcpy that may copy nothing",
     cause="It takes a copy of zero or one byte to copy one.",
@@ -169,7 +189,7 @@ GCC_EMPTY_COPY = _host_bug(
     cure=(Cure(host_flags=("-fno-optimize-strlen",)),),
     remedy=(
         RemedyTemplate(
-            "add -fno-optimize-strlen (--fix does, if no other cure covers it); or use gcc 12.4, or 13.3 or later"
+            "add -fno-optimize-strlen (--fix does, if no other flag covers it); or use gcc 12.4, or 13.3 or later"
         ),
     ),
     sources=(f"{_GCC_BUG}110914",),
@@ -177,7 +197,7 @@ GCC_EMPTY_COPY = _host_bug(
     silent_on=(machine("gcc=12.4"),),
 )
 
-GCC_TAIL_COPY = _host_bug(
+GCC_TAIL_COPY = host_exposure(
     id="gcc-tail-copy",
     title="gcc[[ {gcc}]] frees a local buffer before a final strncpy has read it",
     cause="It needs a count that is larger than the buffer. It shows when the loader binds strncpy lazily.",
@@ -185,7 +205,7 @@ GCC_TAIL_COPY = _host_bug(
     untried=({"gcc": "==12.2.*"},),
     cure=(Cure(host_flags=("-fno-builtin-strncpy",)),),
     remedy=(
-        RemedyTemplate("add -fno-builtin-strncpy (--fix does, if no other cure covers it); or use gcc 12.3 or later"),
+        RemedyTemplate("add -fno-builtin-strncpy (--fix does, if no other flag covers it); or use gcc 12.3 or later"),
     ),
     sources=(f"{_GCC_BUG}109609",),
     fires_on=(machine("gcc=12.2"),),

@@ -5,7 +5,7 @@ only exposed. Those that a pattern can prove are in miscompiles.py.
 """
 
 from gpudoctor.checks.examples import machine, wrong_in_release
-from gpudoctor.model.rule import Cure, RemedyTemplate, Rule, Trial
+from gpudoctor.model.rule import Cure, RemedyTemplate, Rule, Trial, device_exposure, host_exposure
 
 STORE_MERGING_TRIAL = Trial(id="store-merging", source="store_merging.cpp")
 
@@ -26,6 +26,7 @@ GCC_RELEASE_SEGFAULT = Rule(
             "gcc-release-segfault"
         ),
     ),
+    repair=("toolkit",),
     sources=("https://github.com/PaddlePaddle/Paddle/pull/3050", "https://github.com/PaddlePaddle/Paddle/pull/3497"),
     fires_on=(machine("gcc=4.9 nvcc=8.0"),),
     silent_on=(machine("gcc=4.8.5 nvcc=8.0"),),
@@ -49,17 +50,14 @@ GCC_STORE_MERGING = Rule(
             conda="conda install -c conda-forge gxx=12.4",
         ),
     ),
+    repair=("host",),
     sources=("https://gcc.gnu.org/bugzilla/show_bug.cgi?id=108498",),
     fires_on=(wrong_in_release("store-merging", "read back 0"),),
     silent_on=(machine(host={"version": "12.2.0"}),),
 )
 
-NVCC_NESTED_DIVERGENCE = Rule(
+NVCC_NESTED_DIVERGENCE = device_exposure(
     id="nvcc-nested-divergence",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="nvcc[[ {nvcc}]] can leave stale registers in kernels with nested divergence",
     cause="It is said to need two or more nested levels of thread divergence. One attempt to show it failed.",
     is_unconfirmed=True,
@@ -70,14 +68,11 @@ NVCC_NESTED_DIVERGENCE = Rule(
     silent_on=(machine("nvcc=13.2.86"),),
 )
 
-NVCC_PACKED_BYTE_READS = Rule(
+NVCC_PACKED_BYTE_READS = device_exposure(
     id="nvcc-packed-byte-reads",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
-    title="nvcc[[ {nvcc}]] can read wrong bytes from packed integers",
-    cause="Seen on sm_120 with nvcc 13.2.51 and 13.2.78.",
+    severity="warning",
+    title="nvcc[[ {nvcc}]] can read wrong bytes from packed integers, which makes llama.cpp compute garbage",
+    cause="Seen on sm_120 with nvcc 13.2.51 and 13.2.78. Quantised kernels are full of that pattern.",
     when=({"nvcc": ">=13.2.51,<13.2.86", "arch": ">=120"},),
     remedy=(RemedyTemplate("move to nvcc 13.2.86, or add -Xcicc -O1"),),
     sources=("https://github.com/ggml-org/llama.cpp/issues/28581",),
@@ -85,12 +80,8 @@ NVCC_PACKED_BYTE_READS = Rule(
     silent_on=(machine("nvcc=13.2.51 gpu=9.0"),),
 )
 
-NVCC_SMALL_TYPE_MATRIX = Rule(
+NVCC_SMALL_TYPE_MATRIX = device_exposure(
     id="nvcc-small-type-matrix",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="nvcc[[ {nvcc}]] can miscompile 8- and 16-bit matrix code",
     cause="Wrong results or illegal accesses where sizes are not a multiple of 16.",
     when=({"nvcc": ">=12.8,<12.9.86"},),
@@ -100,12 +91,8 @@ NVCC_SMALL_TYPE_MATRIX = Rule(
     silent_on=(machine("nvcc=12.9.86"),),
 )
 
-NVCC_VOLTA_SPARSE = Rule(
+NVCC_VOLTA_SPARSE = device_exposure(
     id="nvcc-volta-sparse",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="nvcc 10.1 is suspected of miscompiling sparse kernels on Volta",
     cause="Seen in one Kokkos kernel.",
     when=({"nvcc": "==10.1.*", "arch": "==70"},),
@@ -115,12 +102,8 @@ NVCC_VOLTA_SPARSE = Rule(
     silent_on=(machine("nvcc=10.2 gpu=7.0"),),
 )
 
-NVCC_OPTIMISER_HANG = Rule(
+NVCC_OPTIMISER_HANG = device_exposure(
     id="nvcc-optimiser-hang",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="nvcc[[ {nvcc}]] can hang while optimising a large kernel",
     cause="cicc does not finish. The code that it does produce is not affected.",
     is_unconfirmed=True,
@@ -134,12 +117,8 @@ NVCC_OPTIMISER_HANG = Rule(
     silent_on=(machine("nvcc=12.8.93"),),
 )
 
-PTXAS_REGISTER_PRESSURE = Rule(
+PTXAS_REGISTER_PRESSURE = device_exposure(
     id="ptxas-register-pressure",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="ptxas[[ {ptxas}]] can give wrong results under register pressure on sm_120",
     cause="Seen now and then in one cuSolverDx solver.",
     when=({"ptxas": ">=12.8,<13.1", "arch": "==120"},),
@@ -149,12 +128,8 @@ PTXAS_REGISTER_PRESSURE = Rule(
     silent_on=(machine("nvcc=13.1 gpu=12.0"),),
 )
 
-PTXAS_HOPPER_MISCOMPILE = Rule(
+PTXAS_HOPPER_MISCOMPILE = device_exposure(
     id="ptxas-hopper-miscompile",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="ptxas[[ {ptxas}]] has a miscompile on sm_90 and later that XLA warns about",
     cause="NVIDIA bug 4826023. It may be ptxas-clamp-abs, but XLA warns about more releases than have that.",
     when=({"ptxas": ">=12,<12.6.85", "arch": ">=90"},),
@@ -164,12 +139,8 @@ PTXAS_HOPPER_MISCOMPILE = Rule(
     silent_on=(machine("nvcc=12.6.85"),),
 )
 
-PTXAS_REFUSED_BY_XLA = Rule(
+PTXAS_REFUSED_BY_XLA = device_exposure(
     id="ptxas-refused-by-xla",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="ptxas 12.3.103 has a bug for which XLA refuses to run",
     cause="Only this one build is affected.",
     when=({"ptxas": "==12.3.103"},),
@@ -179,12 +150,8 @@ PTXAS_REFUSED_BY_XLA = Rule(
     silent_on=(machine("nvcc=12.3.107"),),
 )
 
-PTXAS_COMPLEX_HALF_LOST = Rule(
+PTXAS_COMPLEX_HALF_LOST = device_exposure(
     id="ptxas-complex-half-lost",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="ptxas[[ {ptxas}]] can lose half of a complex value",
     cause="Seen in clang's offload code.",
     when=({"ptxas": ">=11.3,<12.3"},),
@@ -194,12 +161,8 @@ PTXAS_COMPLEX_HALF_LOST = Rule(
     silent_on=(machine("nvcc=12.3"),),
 )
 
-PTXAS_BAD_ADDRESSES = Rule(
+PTXAS_BAD_ADDRESSES = device_exposure(
     id="ptxas-bad-addresses",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="ptxas[[ {ptxas}]] can compute wrong results or addresses",
     cause="Seen in XLA's code.",
     when=({"ptxas": "<11.1"},),
@@ -209,12 +172,8 @@ PTXAS_BAD_ADDRESSES = Rule(
     silent_on=(machine("nvcc=11.1"),),
 )
 
-PTXAS_SHARED_MEMORY_WRITES = Rule(
+PTXAS_SHARED_MEMORY_WRITES = device_exposure(
     id="ptxas-shared-memory-writes",
-    severity="info",
-    subject="toolkit",
-    side="device",
-    exposure=True,
     title="ptxas[[ {ptxas}]] can misplace shared-memory writes on sm_90a",
     cause="Seen in Triton kernels built for sm_90a.",
     when=({"ptxas": "==12.8.93", "arch": "==90"}, {"ptxas": "==13.0.88", "arch": "==90"}),
@@ -224,10 +183,8 @@ PTXAS_SHARED_MEMORY_WRITES = Rule(
     silent_on=(machine("nvcc=13.0.88 gpu=8.0"),),
 )
 
-GCC_FMA_OPERAND = Rule(
+GCC_FMA_OPERAND = host_exposure(
     id="gcc-fma-operand",
-    severity="info",
-    exposure=True,
     title="gcc[[ {gcc}]] can pass a wrong operand to a vectorised fma",
     cause="GCC bug 87046, at -O3 on Haswell and Broadwell.",
     when=({"gcc": ">=6,<8.2", "machine": "x86_64"},),
@@ -237,10 +194,8 @@ GCC_FMA_OPERAND = Rule(
     silent_on=(machine("gcc=8.2"),),
 )
 
-GCC_IVOPTS = Rule(
+GCC_IVOPTS = host_exposure(
     id="gcc-ivopts",
-    severity="info",
-    exposure=True,
     title="gcc[[ {gcc}]] can miscompile loop induction variables",
     cause="GCC bug 61068.",
     when=({"gcc": "==4.8.*"},),
@@ -250,10 +205,8 @@ GCC_IVOPTS = Rule(
     silent_on=(machine("gcc=4.9"),),
 )
 
-GCC_LOOP_VECTORISER = Rule(
+GCC_LOOP_VECTORISER = host_exposure(
     id="gcc-loop-vectoriser",
-    severity="info",
-    exposure=True,
     title="gcc[[ {gcc}]] has known bugs in its loop vectoriser",
     cause="GCC bugs 79920, 81633 and 90055, among others.",
     when=({"gcc": ">=5,<=5.4.0"}, {"gcc": ">=6,<6.5"}, {"gcc": "==7.1.*"}, {"gcc": ">=7.3,<7.6"}),

@@ -34,23 +34,24 @@ BUILD_NOT_WATCHED = Rule(
 
 def _no_call_seen(facts: Facts, options: Options) -> Iterator[RuleMatch]:
     build = facts.build
-    if build and not (build.unwatched or build.compiles or build.links or build.probes):
-        yield seen(severity="warning" if build.must_hold else "info")
+    if build and build.unexamined and not build.compiles:
+        lines = (f"the command calls {tool}, whose targets are not known" for tool in build.unexamined)
+        yield seen(*lines, severity="warning" if build.must_hold else "info")
 
 
 NO_CALL_SEEN = Rule(
     id="no-call-seen",
     subject="system",
-    title="No compiler call was seen: all was up to date, or the build clears its environment",
-    cause="The plan reaches code only as it is compiled, in processes that inherit LD_PRELOAD.",
+    title="No compiler call was seen: all was up to date, or the build compiles out of sight",
+    cause="The plan reaches code only as it is compiled, and not in a container or a daemon.",
     function=_no_call_seen,
     remedy=(
         RemedyTemplate("if the objects were built without `gpudoctor run`, clean them, and build again"),
-        RemedyTemplate("if the build clears its environment, have it pass on LD_PRELOAD and GPUDOCTOR_WATCH"),
+        RemedyTemplate("if the build compiles in a container, call `gpudoctor run` inside it"),
     ),
     sources=("`gpudoctor manual hook`",),
-    fires_on=(watched(),),
-    silent_on=(watched(probes=3),),
+    fires_on=(watched(unexamined=("cargo",)),),
+    silent_on=(watched(), watched(compiles=1, unexamined=("cargo",))),
 )
 
 
@@ -83,7 +84,7 @@ PLAN_ESCAPED = Rule(
     severity="error",
     subject="system",
     title="Some code was not compiled as the plan needs",
-    cause="Without the cure, or outside the forced Debug, it may compute wrong results.",
+    cause="Without the fix, or outside the forced Debug, it may compute wrong results.",
     function=_plan_escaped,
     remedy=(RemedyTemplate("clean the build, and run all of it under `gpudoctor run`"),),
     sources=("`gpudoctor manual hook`",),
@@ -107,7 +108,7 @@ CODE_NEEDS_OPTIMISATION = Rule(
     "a call that only dead code makes, or an `asm` operand that has to be a constant.",
     function=_code_needs_optimisation,
     remedy=(
-        RemedyTemplate("keep the project's own level with --fix, if the plan has a cure"),
+        RemedyTemplate("keep the project's own level with --fix, if the plan has a fix"),
         RemedyTemplate("make the function `static inline`, or define the symbol"),
     ),
     sources=("https://gcc.gnu.org/onlinedocs/gcc/Inline.html",),
@@ -127,7 +128,7 @@ def _compiler_not_checked(facts: Facts, options: Options) -> Iterator[RuleMatch]
 COMPILER_NOT_CHECKED = Rule(
     id="compiler-not-checked",
     title="The build calls a compiler that the trials do not work with",
-    cause="Nothing is known of its optimiser, so its calls get the build type, and no cure.",
+    cause="Nothing is known of its optimiser, so its calls get the build type, and no fix.",
     function=_compiler_not_checked,
     remedy=(RemedyTemplate("see why with `gpudoctor check --host-compiler PATH` or `--nvcc PATH`"),),
     sources=("`gpudoctor manual hook`",),

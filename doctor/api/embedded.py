@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gpudoctor.commands.test.flow import run_suite
+from gpudoctor.engine.config import load_project
 from gpudoctor.harness.cases import PLACES, DeclaredCase, Place
 from gpudoctor.harness.selection import Selection
+from gpudoctor.intercept.variables import original_environment
 from gpudoctor.model.errors import UsageError
+from gpudoctor.model.report import failing
 from gpudoctor.system.workspace import open_workspace
-from gpudoctor.watch.variables import original_environment
-from gpudoctor.workflows.config import load_project
-from gpudoctor.workflows.suite import run_suite
 
 
 def run_or_raise(cases: Sequence[DeclaredCase], seed: int, places: Sequence[Place] | None) -> dict[str, str]:
@@ -29,8 +30,7 @@ def run_or_raise(cases: Sequence[DeclaredCase], seed: int, places: Sequence[Plac
     with open_workspace(original_environment(os.environ), options.timeout, not options.no_cache) as workspace:
         report = run_suite(selection, options, book, workspace)
     if not report.ok:
-        failing = ("error", options.fail_on)
-        reasons = [f"{f.id}: {f.title}\n" + "\n".join(f.evidence) for f in report.findings if f.severity in failing]
+        reasons = [f"{f.id}: {f.title}\n" + "\n".join(f.evidence) for f in failing(report.findings, options.fail_on)]
         reasons += [f"{case.id} {case.status} (seed {seed}): {case.detail}" for case in report.cases or () if case.bad]
         raise AssertionError("\n".join(reasons))
     return {case.id: case.status for case in report.cases or ()}

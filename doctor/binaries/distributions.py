@@ -7,13 +7,15 @@ import functools
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from email.parser import HeaderParser
 
 from packaging.utils import canonicalize_name
 
 from gpudoctor.system.files import read_if_present
+from gpudoctor.system.package_sources import read_sources
 
 SHARED_LIBRARY = re.compile(r".+\.so(\.[0-9][\w.]*)?")
 _SKIPPED_FOLDERS = ("__pycache__", "include", "node_modules")
@@ -29,6 +31,12 @@ class Distribution:
     version: str = ""
     requirements: tuple[str, ...] = ()
     libraries: list[str] = field(default_factory=list)
+    # As `read_sources` gives it; None if an index or conda supplied it.
+    source: str | None = ""
+    # Whether pip would find the same package under its name.
+    is_from_index: bool = False
+    # The folder of its metadata.
+    info: str = ""
 
 
 def is_site(folder: str) -> bool:
@@ -42,8 +50,21 @@ def read_distributions(folders: Sequence[str]) -> dict[str, Distribution]:
     for folder in dict.fromkeys(map(os.path.realpath, filter(os.path.isdir, folders))):
         is_standard_library = os.path.exists(f"{folder}/os.py") or folder.endswith("lib-dynload")
         if not is_standard_library:
-            found = _in_folder(folder) | found
+            packages = _in_folder(folder)
+            # An editable install has its metadata in one folder, and its libraries in another.
+            for name, package in list(packages.items()) if not is_site(folder) else ():
+                if package.libraries and (owner := _editable_owner(package, found)):
+                    owner.site = owner.site if owner.libraries else folder
+                    owner.libraries += packages.pop(name).libraries
+            found = packages | found
     return found
+
+
+def _editable_owner(package: Distribution, installed: Mapping[str, Distribution]) -> Distribution | None:
+    """Of projects that lie within each other, the innermost."""
+    editable = (each for each in installed.values() if (each.source or "").startswith("-e "))
+    by_folder = {f"{os.path.realpath(shlex.split(each.source or '')[1])}/": each for each in editable}
+    return by_folder.get(max(filter(f"{package.site}/".startswith, by_folder), key=len, default=""))
 
 
 @functools.cache
@@ -56,9 +77,17 @@ def _in_folder(site: str) -> dict[str, Distribution]:
     found: dict[str, Distribution] = {}
     # Each library's path, and each top-level name, leads to its distribution.
     owners: dict[str, Distribution] = {}
+    sources = read_sources([site])
     for info in sorted(name for name in os.listdir(site) if name.lower().endswith(("dist-info", "egg-info"))):
         if distribution := _read_metadata(site, f"{site}/{info}"):
             found[distribution.name] = distribution
+            distribution.info = f"{site}/{info}"
+            distribution.source = sources.get(distribution.name)
+            # conda has names of its own, and PyPI takes no version with a local part.
+            is_condas = read_if_present(f"{site}/{info}/INSTALLER").strip() == "conda"
+            distribution.is_from_index = (
+                distribution.source is None and not is_condas and "+" not in distribution.version
+            )
             rows = [row for row in read_if_present(f"{site}/{info}/RECORD").splitlines() if ".so" in row]
             with contextlib.suppress(csv.Error):
                 owners |= {f"{site}/{row[0]}": distribution for row in csv.reader(rows)}

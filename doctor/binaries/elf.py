@@ -5,7 +5,8 @@ import functools
 import io
 import os
 import struct
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -15,14 +16,21 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 
 from gpudoctor.binaries.fatbin import combined, read_gpu_code
-from gpudoctor.binaries.symbols import Symbols, read_table
+from gpudoctor.binaries.symbols import NO_SYMBOLS, Symbols
 from gpudoctor.model.binaries import Binary, BinaryKind, GpuCode, Span, SymbolTable
 from gpudoctor.model.errors import UsageError
 
 ELF_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 GPU = "gpu"
 _CPUS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_PPC64": "ppc64le", "EM_386": "i686", "EM_CUDA": GPU}
-_WEAK_VERSION = 2
+_BASE_VERSION, _WEAK_VERSION = 1, 2
+# The type of the relocation by which a program copies a library's variable.
+_COPY_RELOCATIONS = {"x86_64": 5, "aarch64": 1024, "ppc64le": 19}
+_EXECUTABLE = 1
+# On these, a file with no PT_GNU_STACK is taken to need an executable stack.
+_EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "i686")
+# TensorFlow's names take 140 MB, and few are asked for. A table larger than this stays on disk.
+_MOST_NAME_BYTES = 2**24
 _MEMBER_HEADER = struct.Struct("16s32x10s2s")
 # pyelftools meets a malformed file with any of these.
 _MALFORMED = (
@@ -68,9 +76,24 @@ def read_binary(path: str) -> Binary:
 def read_symbols(binary: Binary) -> Symbols:
     """Its dynamic symbols, or none if it has no table of them."""
     if (table := binary.symbol_table) is None:
-        return Symbols()
+        return NO_SYMBOLS
     with _opened(binary.path) as file:
-        return read_table(table, lambda span: _contents(file, *span))
+        return Symbols(table, lambda span: _contents(file, *span), _name_reader(file, *table.names))
+
+
+def _name_reader(file: BinaryIO, start: int, size: int) -> Callable[[int], bytes]:
+    if size <= _MOST_NAME_BYTES:
+        names = _contents(file, start, size)
+        return lambda offset: names[offset : names.find(b"\0", offset)]
+    _within(file, start, size)
+    descriptor = os.dup(file.fileno())
+
+    def from_disk(offset: int, length: int = 512) -> bytes:
+        name, end, _ = os.pread(descriptor, length, start + offset).partition(b"\0")
+        return name if end or length >= size else from_disk(offset, length * 8)
+
+    weakref.finalize(from_disk, os.close, descriptor)
+    return from_disk
 
 
 @contextlib.contextmanager
@@ -121,32 +144,40 @@ def _read_elf(path: str, file: BinaryIO) -> tuple[Binary, list[Span]]:
     sections = {section.name: section for section in elf.iter_sections()}
     binary = Binary(path, "object", cpu)
     if elf["e_type"] in ("ET_EXEC", "ET_DYN") and cpu != GPU:
-        binary = _with_versions(_with_dynamic_entries(binary, elf, file), sections)
-        binary = replace(binary, symbol_table=_symbol_table(elf, binary.kind))
+        binary = _with_dynamic_entries(binary, elf, file)
+        binary = _with_versions(replace(binary, symbol_table=_symbol_table(elf, binary, file)), sections)
     # Once it is linked, relocatable code stays in the file, but is not what runs.
     names = (
         (".nv_fatbin",) if ".nv_fatbin" in sections and binary.kind != "object" else (".nv_fatbin", "__nv_relfatbin")
     )
     code = [sections[name] for name in names if name in sections and sections[name]["sh_type"] != "SHT_NOBITS"]
-    spans = [(section["sh_offset"], section["sh_size"]) for section in code]
+    spans = list(map(_span, code))
     for start, size in spans:
         _within(file, start, size)
     return binary, spans
 
 
-def _symbol_table(elf: ELFFile, kind: BinaryKind) -> SymbolTable | None:
-    table = next(elf.iter_sections("SHT_DYNSYM"), None)
+def _span(section: Section | None) -> Span:
+    return (0, 0) if section is None else (section["sh_offset"], section["sh_size"])
+
+
+def _symbol_table(elf: ELFFile, binary: Binary, file: BinaryIO) -> SymbolTable | None:
+    table, hashes, versions = (next(elf.iter_sections(f"SHT_{k}"), None) for k in ("DYNSYM", "GNU_HASH", "GNU_versym"))
     if table is None:
         return None
-    entries, names = ((each["sh_offset"], each["sh_size"]) for each in (table, elf.get_section(table["sh_link"])))
-    # A program's hash table also has the functions whose address it takes, though it does not define them.
-    hashed = next(elf.iter_sections("SHT_GNU_HASH"), None) if kind == "library" else None
-    hashes = (hashed["sh_offset"], hashed["sh_size"]) if hashed else None
-    return SymbolTable(entries, names, hashes, "<" if elf.little_endian else ">", elf.elfclass // 8)
+    order, copied = "<" if elf.little_endian else ">", list[int]()
+    if binary.kind == "executable" and elf.elfclass == 64:
+        copy = _COPY_RELOCATIONS.get(binary.cpu)
+        for section in (each for each in elf.iter_sections("SHT_RELA") if each.name in (".rela.dyn", ".rela.bss")):
+            relocations = struct.iter_unpack(f"{order}8xQ8x", _contents(file, *_span(section)))
+            copied += (info >> 32 for (info,) in relocations if info & 0xFFFFFFFF == copy)
+    entries, names = _span(table), _span(elf.get_section(table["sh_link"]))
+    return SymbolTable(entries, names, _span(hashes), _span(versions), {}, tuple(copied), order, elf.elfclass // 8)
 
 
 def _with_dynamic_entries(binary: Binary, elf: ELFFile, file: BinaryIO) -> Binary:
     interpreter, tags = "", list[Any]()
+    needs_executable_stack = binary.cpu in _EXECUTABLE_STACK_BY_DEFAULT
     segment: Any
     for segment in elf.iter_segments():
         _within(file, segment["p_offset"], segment["p_filesz"])
@@ -154,6 +185,8 @@ def _with_dynamic_entries(binary: Binary, elf: ELFFile, file: BinaryIO) -> Binar
             interpreter = segment.get_interp_name()
         elif segment["p_type"] == "PT_DYNAMIC" and segment["p_filesz"]:
             tags = list(segment.iter_tags())
+        elif segment["p_type"] == "PT_GNU_STACK":
+            needs_executable_stack = bool(segment["p_flags"] & _EXECUTABLE)
 
     def values(name: str) -> tuple[str, ...]:
         return tuple(getattr(tag, name) for tag in tags if tag["d_tag"] == f"DT_{name.upper()}")
@@ -161,20 +194,35 @@ def _with_dynamic_entries(binary: Binary, elf: ELFFile, file: BinaryIO) -> Binar
     soname = "".join(values("soname")[:1])
     kind: BinaryKind = "executable" if elf["e_type"] == "ET_EXEC" or (interpreter and not soname) else "library"
     rpath, runpath = (tuple(part for text in values(name) for part in text.split(":")) for name in ("rpath", "runpath"))
+    # A static program applies its own relocations.
+    is_dynamic = bool(interpreter or soname or values("needed"))
     return replace(
-        binary, kind=kind, soname=soname, interpreter=interpreter, needed=values("needed"), rpath=rpath, runpath=runpath
+        binary,
+        kind=kind,
+        soname=soname,
+        interpreter=interpreter,
+        needed=values("needed"),
+        rpath=rpath,
+        runpath=runpath,
+        # A file of debugging information has the segments, and nothing in them.
+        needs_executable_stack=needs_executable_stack and bool(tags),
+        has_packed_relocations=is_dynamic and any(tag["d_tag"] == "DT_RELR" for tag in tags),
     )
 
 
 def _with_versions(binary: Binary, sections: dict[str, Any]) -> Binary:
-    needed = [
-        (library.name, version.name)
-        for library, versions in _version_entries(sections, "SHT_GNU_verneed")
-        for version in versions
-        if not version["vna_flags"] & _WEAK_VERSION
-    ]
-    defined = frozenset(next(names).name for _, names in _version_entries(sections, "SHT_GNU_verdef"))
-    return replace(binary, needed_versions=tuple(needed), versions=defined)
+    needed, defined, names = [], set(), {}
+    for library, versions in _version_entries(sections, "SHT_GNU_verneed"):
+        for version in versions:
+            names[version["vna_other"]] = version.name
+            if not version["vna_flags"] & _WEAK_VERSION:
+                needed.append((library.name, version.name))
+    for version, with_parents in _version_entries(sections, "SHT_GNU_verdef"):
+        defined.add(name := next(with_parents).name)
+        if not version["vd_flags"] & _BASE_VERSION:
+            names[version["vd_ndx"]] = name
+    table = binary.symbol_table and binary.symbol_table._replace(version_names=names)
+    return replace(binary, needed_versions=tuple(needed), versions=frozenset(defined), symbol_table=table)
 
 
 def _version_entries(sections: dict[str, Any], kind: str) -> Iterator[Any]:

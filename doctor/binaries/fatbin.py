@@ -1,6 +1,11 @@
 """The headers of the GPU code in an ELF section. Nothing is decompressed.
 
-NVIDIA does not document this layout. docs/inspect.md describes it, and the tests compare it with cuobjdump.
+NVIDIA does not document this layout, so the tests compare it with cuobjdump. It is little-endian:
+
+    container   u32 magic 0xBA55ED50, u16 version, u16 header size, u64 size of the entries
+    entry       u16 kind (1 PTX, 2 machine code, 8 link-time code), u16, u32 header size, u64 payload size, u32, u32,
+                u16 minor, u16 major (PTX's version), u32 architecture, u32, u32, u64 flags, u64, u64 unpacked size
+    flags       0x100000 for an `a` target, 0x200000 for an `f` target, 0x8000 for Zstandard
 """
 
 import functools
@@ -22,6 +27,7 @@ _PTX, _MACHINE_CODE = 1, 2
 # For link-time optimisation. No driver loads it.
 _LTO = 8
 _VARIANTS = {0x100000: "a", 0x200000: "f"}
+_ZSTD = 0x8000
 _ARCHITECTURES = range(10, 1000)
 _PADDING_BLOCK = 256
 # Every link by nvcc adds machine code with no function in it, for the link's own targets. It is smaller than this.
@@ -39,6 +45,7 @@ class _Entry(NamedTuple):
     target: str
     # The release of CUDA that built it, or one that it is known to be no older than; or nothing.
     cuda: str
+    has_zstd: bool
     is_empty: bool = False
 
 
@@ -59,7 +66,7 @@ def read_gpu_code(file: BinaryIO, start: int, size: int) -> GpuCode:
     for entry, count in entries.items():
         images[f"{'compute' if entry.is_ptx else 'sm'}_{entry.target}"] += count
     cuda, ptx_cuda = _newest(e.cuda for e in entries), _newest(e.cuda for e in entries if e.is_ptx)
-    return GpuCode(dict(sources), dict(images), cuda, ptx_cuda, is_partial)
+    return GpuCode(dict(sources), dict(images), cuda, ptx_cuda, is_partial, any(entry.has_zstd for entry in entries))
 
 
 def combined(parts: Iterable[GpuCode]) -> GpuCode:
@@ -71,6 +78,7 @@ def combined(parts: Iterable[GpuCode]) -> GpuCode:
         _newest(part.cuda for part in parts),
         _newest(part.ptx_cuda for part in parts),
         any(part.is_partial for part in parts),
+        any(part.has_zstd for part in parts),
     )
 
 
@@ -111,15 +119,15 @@ def _entries(file: BinaryIO, at: int, end: int) -> Iterator[_Entry]:
             continue
         if architecture not in _ARCHITECTURES:
             raise _UnknownLayoutError
-        target = _target(architecture, flags)
+        target, has_zstd = _target(architecture, flags), bool(flags & _ZSTD)
         if kind == _PTX:
-            yield _Entry(True, target, tables.cuda_of_ptx(f"{major}.{minor}"))
+            yield _Entry(True, target, tables.cuda_of_ptx(f"{major}.{minor}"), has_zstd)
             continue
         # Format 1.8 came with Blackwell in 12.8, and CUDA 13 uses it for every architecture.
         with_new_format = "13.0" if architecture < 100 else "12.8"
         cuda = with_new_format if (major, minor) >= (1, 8) else _cuda_of_cubin(file, payload)
         is_empty = (unpacked or size) < _EMPTY_CUBIN_BYTES and (unpacked > 0 or not _has_function(file, payload, size))
-        yield _Entry(False, target, cuda, is_empty)
+        yield _Entry(False, target, cuda, has_zstd, is_empty)
 
 
 @functools.lru_cache(256)

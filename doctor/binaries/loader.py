@@ -1,17 +1,15 @@
 """Following glibc's loader by reading: which files a process would get, and what they would lack."""
 
 import os
-import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 from gpudoctor.binaries.elf import DamagedError, read_binary, read_symbols
-from gpudoctor.binaries.symbols import Symbols
+from gpudoctor.binaries.search import SearchPaths
+from gpudoctor.binaries.symbols import NO_SYMBOLS, Reference, Symbols
 from gpudoctor.model.binaries import Binary, Load, Missing, Unmet
-
-_DEFAULT_FOLDERS = ("/lib/{cpu}-linux-gnu", "/usr/lib/{cpu}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 # The paths of a library's copies, by its name.
 Copies = Callable[[str], Sequence[str]]
@@ -33,10 +31,13 @@ class Process:
     rpath: tuple[str, ...] = ()
     # The libraries that were not found. One that is asked for again is the same fault.
     lacking: set[str] = field(default_factory=set)
+    program: Binary | None = None
+    # Only what is loaded when the program starts can ask for that.
+    has_executable_stack: bool = False
 
     def copy(self) -> "Process":
         """One that more can be loaded into."""
-        return Process(dict(self.by_name), dict(self.passed_over), self.rpath, set(self.lacking))
+        return replace(self, by_name=dict(self.by_name), passed_over=dict(self.passed_over), lacking=set(self.lacking))
 
     @property
     def binaries(self) -> tuple[Binary, ...]:
@@ -47,18 +48,12 @@ class Process:
 class Loader:
     """The loader of one machine. It reads each file once."""
 
-    def __init__(self, environ: Mapping[str, str], cache_listing: str) -> None:
-        """`cache_listing` is what `ldconfig -p` prints."""
-        library_path = environ.get("LD_LIBRARY_PATH")
-        self._library_path = tuple(folder or "." for folder in re.split("[:;]", library_path)) if library_path else ()
-        self._preloaded = tuple(environ.get("LD_PRELOAD", "").replace(":", " ").split())
-        self._cache: dict[str, list[str]] = {}
-        for name, path in re.findall(r"(?m)^\s+(\S+) \(.*\) => (.+)$", cache_listing):
-            self._cache.setdefault(name, []).append(path)
+    def __init__(self, paths: SearchPaths) -> None:
+        self._paths = paths
         self._binaries: dict[str, Binary] = {}
         self._symbols: dict[str, Symbols] = {}
-        # The files whose symbols were all found once, which need no second look.
-        self._satisfied: set[str] = set()
+        # For a file whose symbols were all found, the files that had them. Beside those, it needs no second look.
+        self._providers: dict[Binary, set[Binary]] = {}
         self.damaged: dict[str, str] = {}
 
     def read(self, path: str) -> Binary:
@@ -77,13 +72,14 @@ class Loader:
                 self._symbols[binary.path] = read_symbols(binary)
             except DamagedError as error:
                 self.damaged[binary.path] = str(error)
-                self._symbols[binary.path] = Symbols()
+                self._symbols[binary.path] = NO_SYMBOLS
         return self._symbols[binary.path]
 
-    def find(self, name: str, asker: Binary, process: Process) -> Binary | None:
-        """The library that a file would get if it opened this name."""
-        places = self._places(name, asker, _folders(asker, asker.rpath) + process.rpath)
-        return process.by_name.get(name) or next(self._usable(places, asker.cpu), None)
+    def search(self, name: str, asker: Binary, process: Process) -> list[Binary]:
+        """The library that a file would get if it opened this name, and then the copies that this one shadows."""
+        rpath = self._paths.expanded(asker.rpath, asker) + process.rpath
+        found = self._usable(self._paths.places(name, asker, rpath, process.program), asker.cpu)
+        return [*filter(None, [process.by_name.get(name)]), *found]
 
     def load(
         self, root: Binary, process: Process, preloads: Copies = _no_copies, preferred: Copies = _no_copies
@@ -97,7 +93,7 @@ class Loader:
         if root in before:
             return Load(root, before=before)
         if root.kind == "executable":
-            process.rpath = () if root.runpath else _folders(root, root.rpath)
+            process.program, process.rpath = root, () if root.runpath else self._paths.expanded(root.rpath, root)
             if root.interpreter and not os.path.exists(root.interpreter):
                 missing.append(Missing(root.interpreter, root.path))
         process.by_name[root.path] = root
@@ -105,11 +101,11 @@ class Loader:
         waiting = deque([(root, process.rpath)])
         while waiting:
             asker, inherited = waiting.popleft()
-            rpath = inherited if asker.runpath else _folders(asker, asker.rpath) + inherited
-            for name in (*(self._preloaded if asker.kind == "executable" else ()), *asker.needed):
+            rpath = inherited if asker.runpath else self._paths.expanded(asker.rpath, asker) + inherited
+            for name in (*(self._paths.preloaded if asker.kind == "executable" else ()), *asker.needed):
                 if name in process.by_name:
                     continue
-                places = [*preferred(name), *self._places(name, asker, rpath), *preloads(name)]
+                places = [*preferred(name), *self._paths.places(name, asker, rpath, process.program), *preloads(name)]
                 if found := next(self._usable(places, root.cpu), None):
                     process.by_name[name] = found
                     process.by_name.setdefault(found.soname or name, found)
@@ -120,46 +116,63 @@ class Loader:
                     missing.append(Missing(name, asker.path))
         loaded = tuple(binary for binary in process.binaries if binary not in before)
         unmet = tuple(each for binary in loaded for each in self._unmet_versions(binary, process, preloads))
-        return Load(root, loaded, before, tuple(missing), unmet, is_after_failure=is_after_failure)
+        asking = tuple(binary for binary in loaded if binary.needs_executable_stack)
+        process.has_executable_stack |= root.kind == "executable" and bool(asking)
+        return Load(
+            root,
+            loaded,
+            before,
+            tuple(missing),
+            unmet,
+            is_after_failure=is_after_failure,
+            lacking_executable_stack=() if process.has_executable_stack else asking,
+        )
 
     def unmet_symbols(self, load: Load, process: Process) -> Iterator[Unmet]:
         """The symbols that the newly loaded files need, and that no file in the process defines."""
+        binaries = process.binaries
+        # A version that a library lacks altogether is one fault, and not one for each symbol.
+        lacking = {(each.needed_by, each.name) for each in load.unmet}
         for binary in load.loaded:
-            if binary.path in self._satisfied:
+            if binary in self._providers and self._providers[binary].issubset(binaries):
                 continue
-            wanted = self.symbols(binary).undefined
+            wanted, providers = list(self.symbols(binary).references), set()
             # Its own libraries first, so that the tables of the others are seldom read.
-            for other in (*filter(None, map(process.by_name.get, binary.needed)), *process.binaries):
-                if wanted:
-                    wanted = tuple(filterfalse(self.symbols(other).defines, wanted))
+            for other in dict.fromkeys((*filter(None, map(process.by_name.get, binary.needed)), *binaries)):
+                if wanted and other is not binary:
+                    rest = list(filterfalse(self.symbols(other).defines, wanted))
+                    if len(rest) < len(wanted):
+                        providers.add(other)
+                    wanted = rest
             if not wanted:
-                self._satisfied.add(binary.path)
+                self._providers[binary] = providers
                 continue
-            shadows = [(other, copy) for other in process.binaries for copy in self._shadowed_by(other, process)]
-            for name in dict.fromkeys(wanted):
-                pair = next(((a.path, b.path) for a, b in shadows if self.symbols(b).defines(name)), ("", ""))
-                yield Unmet("symbol", name.decode(errors="replace"), binary.path, *pair)
+            shadows = [(other, copy) for other in binaries for copy in self._shadowed_by(other, process)]
+            for reference in dict.fromkeys(wanted):
+                if (binary.path, reference.version) not in lacking:
+                    yield self._unmet_symbol(reference, binary, process, shadows)
+
+    def _unmet_symbol(
+        self, reference: Reference, binary: Binary, process: Process, shadows: Sequence[tuple[Binary, Binary]]
+    ) -> Unmet:
+        named = (process.by_name.get(name) for name, version in binary.needed_versions if version == reference.version)
+        provider = next((library.path for library in named if library), "")
+        pair = next(((a.path, b.path) for a, b in shadows if self.symbols(b).defines(reference)), (provider, ""))
+        return Unmet("symbol", reference.name.decode(errors="replace"), binary.path, *pair, reference.version)
 
     def _unmet_versions(self, binary: Binary, process: Process, preloads: Copies) -> Iterator[Unmet]:
         for name, version in binary.needed_versions:
             provider = process.by_name.get(name)
             # The loader only warns of a library that has no versions at all.
             if provider and provider.versions and version not in provider.versions:
-                places = [*self._places(name, binary, _folders(binary, binary.rpath)), *preloads(name)]
-                copies = (*self._shadowed_by(provider, process), *self._usable(places, binary.cpu))
+                searched, preloaded = self.search(name, binary, process), self._usable(preloads(name), binary.cpu)
+                copies = (*self._shadowed_by(provider, process), *searched, *preloaded)
                 better = next((copy.path for copy in copies if version in copy.versions), "")
                 yield Unmet("version", version, binary.path, provider.path, better)
 
     def _shadowed_by(self, binary: Binary, process: Process) -> Iterator[Binary]:
         copies = self._usable(process.passed_over.get(binary.path, ()), binary.cpu)
         return (copy for copy in copies if not os.path.samefile(copy.path, binary.path))
-
-    def _places(self, name: str, asker: Binary, rpath: tuple[str, ...]) -> list[str]:
-        if "/" in name:
-            return list(_folders(asker, (name,)))
-        first = (*(() if asker.runpath else rpath), *self._library_path, *_folders(asker, asker.runpath))
-        last = (f"{folder.format(cpu=asker.cpu)}/{name}" for folder in _DEFAULT_FOLDERS)
-        return [*(os.path.join(folder, name) for folder in first), *self._cache.get(name, ()), *last]
 
     def _usable(self, places: Sequence[str], cpu: str) -> Iterator[Binary]:
         for path in filter(os.path.isfile, places):
@@ -170,9 +183,3 @@ class Loader:
                 continue
             if binary.cpu == cpu and binary.kind == "library":
                 yield binary
-
-
-def _folders(binary: Binary, entries: tuple[str, ...]) -> tuple[str, ...]:
-    origin = os.path.dirname(os.path.realpath(binary.path) if binary.kind == "executable" else binary.path)
-    values = {"ORIGIN": origin, "PLATFORM": binary.cpu}
-    return tuple(re.sub(r"\$\{?(ORIGIN|PLATFORM)\b\}?", lambda name: values[name[1]], entry) for entry in entries)

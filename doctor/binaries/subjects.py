@@ -10,9 +10,11 @@ from gpudoctor.binaries.elf import GPU, DamagedError, is_binary
 from gpudoctor.binaries.imports import Importer
 from gpudoctor.binaries.loader import Loader, Process
 from gpudoctor.binaries.stated import stated_build
+from gpudoctor.binaries.tags import unimportable
 from gpudoctor.checks import catalogue, frameworks
 from gpudoctor.model.binaries import Binary, Load, Missing, Subject
 from gpudoctor.model.errors import UsageError
+from gpudoctor.system.files import read_if_present
 from gpudoctor.toolchain.versions import major, numbers
 
 _EXTENSION_MODULE = re.compile(r".+\.(cpython-|abi3|pypy)[\w-]*\.so|(?!lib)\w+\.so")
@@ -25,19 +27,23 @@ def stated_subject(package: Distribution, importer: Importer) -> Subject:
     """A package as it describes itself, with no binary read."""
     build = stated_build(package, importer.distributions)
     subject = Subject("package", package.name, package.version, package.site, package.requirements)
-    return replace(subject, cuda=build.cuda, is_cpu_only=build.is_cpu_only)
+    return replace(subject, cuda=build.cuda, is_cpu_only=build.is_cpu_only, is_from_index=package.is_from_index)
 
 
 def package_subject(package: Distribution, importer: Importer, cpu: str) -> Subject:
     """An installed package, or an unpacked wheel."""
     binaries, damaged = _read_all(package.libraries, importer.loader)
     native = [binary for binary in binaries if binary.cpu == cpu]
+    chosen = _chosen_by_bitsandbytes(package, importer)
+    native = [each for each in native if not chosen or each.name == chosen or "_cpu" in each.name]
     is_torch = package is importer.distributions.get("torch")
     loads = list(importer.import_torch(with_symbols=True)[1]) if is_torch else []
     done = {binary for load in loads for binary in load.loaded}
-    roots = [binary for binary in _roots(native) if binary not in done]
-    loads += (importer.load(root, package, with_symbols=_concerns_gpu(root)) for root in roots)
+    others = list(filter(importer.is_for_other_python, native))
+    usable = [binary for binary in native if binary not in others]
+    loads += (importer.load(root, package) for root in _roots(usable) if root not in done)
     subject = stated_subject(package, importer)
+    opened = list(_opened_by_name(package, major(subject.cuda))) if native else []
     return replace(
         subject,
         binaries=tuple(native),
@@ -45,8 +51,38 @@ def package_subject(package: Distribution, importer: Importer, cpu: str) -> Subj
         damaged=tuple(damaged),
         # Some packages carry helpers for several processors.
         foreign=() if native else tuple(_foreign(binaries, cpu)),
-        unopened=tuple(_unopened(package, major(subject.cuda), native, importer)),
+        for_other_python=tuple(unimportable(others, native, importer.python.abi)),
+        unopened=(
+            *(
+                Missing(name, native[0].path, importer.anywhere(name))
+                for name in opened
+                if not importer.can_open(name, native[0], package)
+            ),
+            *_missing_parts_of_cudnn(loads, importer),
+        ),
+        lacks=chosen if chosen not in (each.name for each in native) else "",
+        outdated=tuple(pair for name in opened for pair in importer.outdated_when_opened(name, native, package)),
     )
+
+
+def _chosen_by_bitsandbytes(package: Distribution, importer: Importer) -> str:
+    """It opens the one library that is for torch's CUDA."""
+    torch = importer.distributions.get("torch") if package.name == "bitsandbytes" else None
+    if not (cuda := stated_build(torch, ()).cuda if torch else ""):
+        return ""
+    files, override = list(map(os.path.basename, package.libraries)), importer.environ.get("BNB_CUDA_VERSION", "")
+    falls_back = "same major" in read_if_present(f"{package.site}/bitsandbytes/cextension.py")
+    return frameworks.bitsandbytes_file(files, cuda, override, falls_back=falls_back)
+
+
+def _missing_parts_of_cudnn(loads: Sequence[Load], importer: Importer) -> Iterator[Missing]:
+    loaded = dict.fromkeys(binary for load in loads for binary in load.loaded)
+    for binary in loaded:
+        for name in frameworks.parts_of_cudnn(binary.name):
+            is_beside = os.path.exists(os.path.join(os.path.dirname(binary.path), name))
+            if not (is_beside or importer.loader.search(name, binary, importer.at_start)):
+                yield Missing(name, binary.path, importer.anywhere(name))
+                break
 
 
 def file_subject(path: str, importer: Importer, cpu: str) -> Subject:
@@ -77,18 +113,34 @@ def folder_subjects(folder: str, importer: Importer, cpu: str) -> Iterator[Subje
         yield _loose_subject(Subject("folder", folder, damaged=tuple(damaged)), others, importer, cpu)
 
 
+def wheels_under(folder: str) -> list[str]:
+    """The wheels in a folder, at any depth."""
+    return [path for path in _files_under(folder) if path.endswith(".whl")]
+
+
+def other_binaries(folder: str) -> list[str]:
+    """The programs, objects and static libraries in an unpacked wheel. No import loads them."""
+    return [path for path in _binaries_under(folder) if not SHARED_LIBRARY.fullmatch(path)]
+
+
 def _loose_subject(subject: Subject, binaries: Sequence[Binary], importer: Importer, cpu: str) -> Subject:
     """Files that belong to no package."""
     native = [binary for binary in binaries if binary.cpu == cpu and binary.kind in ("executable", "library")]
     roots = native if subject.kind == "file" else _unneeded(native)
-    loads = tuple(_load_loose(root, importer) for root in roots)
-    return replace(subject, binaries=tuple(binaries), loads=loads, foreign=tuple(_foreign(binaries, cpu)))
+    others = list(filter(importer.is_for_other_python, native))
+    return replace(
+        subject,
+        binaries=tuple(binaries),
+        loads=tuple(_load_loose(root, importer) for root in roots if root not in others),
+        foreign=tuple(_foreign(binaries, cpu)),
+        for_other_python=tuple(unimportable(others, native, importer.python.abi)),
+    )
 
 
 def _load_loose(root: Binary, importer: Importer) -> Load:
     is_imported = _EXTENSION_MODULE.fullmatch(root.name) or frameworks.needs_torch(root.needed)
     if root.kind == "library" and is_imported:
-        return importer.load(root, importer.owner_of(root.path), with_symbols=True)
+        return importer.load(root, importer.owner_of(root.path))
     process = Process()
     load = importer.loader.load(root, process)
     missing = tuple(each._replace(elsewhere=importer.anywhere(each.name)) for each in load.missing)
@@ -117,14 +169,13 @@ def _concerns_gpu(binary: Binary) -> bool:
     return needs_cuda or bool(binary.gpu_code.images) or frameworks.needs_torch(binary.needed)
 
 
-def _unopened(package: Distribution, cuda: int, binaries: Sequence[Binary], importer: Importer) -> Iterator[Missing]:
-    for entry in map(catalogue.LIBRARIES.__getitem__, frameworks.opened_by_name(package.name) if binaries else ()):
+def _opened_by_name(package: Distribution, cuda: int) -> Iterator[str]:
+    for entry in map(catalogue.LIBRARIES.__getitem__, frameworks.opened_by_name(package.name)):
         number = entry.soname(cuda)
         if not entry.sonames and (pinned := frameworks.wheel_requirement(entry.id, package.requirements)):
             number = str(min((numbers(each.version)[0] for each in pinned.specifier), default=""))
-        name = f"lib{entry.links[0]}.so.{number}"
-        if number and not importer.can_open(name, binaries[0], package):
-            yield Missing(name, binaries[0].path, importer.anywhere(name))
+        if number:
+            yield f"lib{entry.links[0]}.so.{number}"
 
 
 def _foreign(binaries: Iterable[Binary], cpu: str) -> Iterator[str]:
@@ -147,11 +198,15 @@ def _read_all(paths: Iterable[str], loader: Loader) -> tuple[list[Binary], list[
 
 
 def _binaries_under(folder: str) -> Iterator[str]:
+    for path in _files_under(folder):
+        if SHARED_LIBRARY.fullmatch(path) or not os.access(path, os.R_OK) or is_binary(_start_of(path)):
+            yield path
+
+
+def _files_under(folder: str) -> Iterator[str]:
     for parent, folders, files in os.walk(folder, onerror=_refuse_unreadable):
         folders[:] = sorted(name for name in folders if not _NOT_THE_PROJECTS.fullmatch(f"{parent}/{name}"))
-        for path in filter(os.path.isfile, (os.path.join(parent, name) for name in sorted(files))):
-            if SHARED_LIBRARY.fullmatch(path) or not os.access(path, os.R_OK) or is_binary(_start_of(path)):
-                yield path
+        yield from filter(os.path.isfile, (os.path.join(parent, name) for name in sorted(files)))
 
 
 def _refuse_unreadable(error: OSError) -> None:

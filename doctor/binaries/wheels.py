@@ -4,21 +4,18 @@ import os
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-
+from gpudoctor.binaries.distributions import SHARED_LIBRARY
 from gpudoctor.binaries.elf import is_binary
 from gpudoctor.model.errors import UsageError
-from gpudoctor.toolchain.versions import numbers
 
 MOST_BYTES = 8 * 2**30
 MOST_MEMBERS = 100_000
 # More than the list of that many members takes. Reading a longer one would take minutes before it was refused.
 _MOST_LISTING_BYTES = 2**25
-# What says who a package is, and what it was built with.
-_TEXTS = ("METADATA", "RECORD", "version.py", "build_info.py")
+# What says who a package is, what it was built with, and how it opens its libraries.
+_TEXTS = ("METADATA", "RECORD", ".py")
 
 
 def unpack(wheel: str, folder: Path) -> None:
@@ -37,26 +34,6 @@ def unpack(wheel: str, folder: Path) -> None:
         raise UsageError(f"{wheel} is truncated, or is not a wheel: {error}") from error
     except OSError as error:
         raise UsageError(f"cannot unpack {wheel} into {folder.parent}: {error.strerror or error}") from error
-
-
-def why_foreign(wheel: str, cpu: str, python: str) -> Iterator[str]:
-    """Why pip would refuse it on Linux with this processor and Python, as its name says. Either may be empty."""
-    name = os.path.basename(wheel)
-    try:
-        tags = parse_wheel_filename(name)[3]
-    except InvalidWheelFilename:
-        return
-    platforms = sorted({tag.platform for tag in tags})
-    if not any(each == "any" or (each.startswith(("linux", "manylinux")) and each.endswith(cpu)) for each in platforms):
-        yield f"{name} is for {', '.join(platforms)}, not for Linux with glibc" + (f" on {cpu}" if cpu else "")
-    elif python and not any(_suits(tag.interpreter, tag.abi, numbers(python)[1]) for tag in tags):
-        yield f"{name} is for {', '.join(sorted({tag.interpreter for tag in tags}))}, not for Python {python}"
-
-
-def _suits(interpreter: str, abi: str, minor: int) -> bool:
-    if not interpreter.startswith("cp3") or not interpreter[3:].isdigit():
-        return interpreter.startswith("py3")
-    return int(interpreter[3:]) <= minor if abi == "abi3" else int(interpreter[3:]) == minor
 
 
 def _refuse_long_listing(wheel: str) -> None:
@@ -78,7 +55,7 @@ def _installed_path(name: str, wheel: str) -> PurePosixPath:
 def _unpack_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: Path) -> None:
     with archive.open(member) as source:
         start = source.read(8)
-        if is_binary(start) or target.name in _TEXTS or target.match("torch/__init__.py"):
+        if is_binary(start) or target.name.endswith(_TEXTS) or SHARED_LIBRARY.fullmatch(target.name):
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as copy:
                 copy.write(start)

@@ -1,48 +1,68 @@
-"""The list of commands. Each is a module in `commands`, which is imported only when it is used."""
+"""The Typer app. Each command is an app of its own, in `commands`, which is imported only when it is used."""
 
 import importlib
+from typing import Annotated, Any
 
-import click
+import typer
+from typer.core import TyperGroup
 
+from gpudoctor.cli.declare import examples, finish
 from gpudoctor.model.errors import unknown
 from gpudoctor.model.release import VERSION
 
-# In the order of the help.
-COMMANDS = (
-    *("check", "test", "run", "env", "inspect", "explain", "bisect", "fuzz", "fleet", "diff"),
-    *("rules", "manual", "cmake", "completion"),
-)
+_TASKS = {
+    "Find what is wrong": ("check", "explain", "inspect"),
+    "Fix it, and build": ("repair", "run", "env"),
+    "Prove it on the GPU": ("test", "verify"),
+    "Hunt a compiler bug": ("bisect", "fuzz"),
+    "Compare machines": ("diff", "fleet"),
+    "Look up, and set up": ("manual", "rules", "cmake", "completion"),
+}
+# Each with its panel, in the order of the help.
+COMMANDS = {name: task for task, names in _TASKS.items() for name in names}
 # gpudoctor_check() in CMake calls this one.
-_HIDDEN = ("cmake_check",)
-_EXAMPLES = """\b
-Examples:
-  gpudoctor check              Will this toolchain build code that runs right?
-  gpudoctor check .            Will this project build?
-  gpudoctor explain build.log  Why did the build fail?
-  gpudoctor check --help       The options of one command
-"""
+_HIDDEN = {"cmake_check": "cmake.check_cli"}
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in (*COMMANDS, *_HIDDEN):
-            command: click.Command = importlib.import_module(f"gpudoctor.cli.commands.{cmd_name}").command
+            module = importlib.import_module(f"gpudoctor.commands.{_HIDDEN.get(cmd_name, f'{cmd_name}.cli')}")
+            command: Any = typer.main.get_command(module.app)
+            command.rich_help_panel = COMMANDS.get(cmd_name)
             return command
         if ctx.resilient_parsing:
             return None
         raise unknown("command", cmd_name, COMMANDS)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """click's own would cut each sentence short."""
-        commands = filter(None, (self.get_command(ctx, name) for name in COMMANDS))
-        with formatter.section("Commands"):
-            formatter.write_dl([(each.name or "", each.get_short_help_str(limit=200)) for each in commands])
+
+app = typer.Typer(
+    cls=_LazyGroup,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples(
+        "gpudoctor check .       Will this project build, and run right?",
+        "gpudoctor repair        Make it so, without root",
+        "gpudoctor run -- make   Build it",
+        "gpudoctor help check    The options of one command",
+    ),
+)
 
 
-@click.group(cls=_Commands, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(VERSION, message="gpudoctor %(version)s", help="Print the version.")
-def app() -> None:
+def _print_version(is_given: bool) -> None:
+    if is_given:
+        finish(f"gpudoctor {VERSION}", ok=True)
+
+
+@app.callback()
+def gpudoctor(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
     """Find out whether a CUDA toolchain builds code that runs right, and under which configuration."""

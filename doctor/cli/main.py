@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import importlib
 import io
 import os
 import sys
@@ -42,25 +41,26 @@ def _prepare_streams() -> None:
 def _run() -> None:
     # Start-up makes many objects and no garbage. Not scanning them, now or at exit, shortens a warm check.
     gc.disable()
-    from gpudoctor.model.errors import UsageError
+    from gpudoctor.model.errors import NotInstalledError, UsageError
     from gpudoctor.system.limits import as_exhaustion
 
     try:
         from gpudoctor.cli.signals import stopping_cleanly
 
         with stopping_cleanly():
-            from gpudoctor.cli.app import COMMANDS, app
+            from gpudoctor.cli.app import app
 
-            if sys.argv[1:2] and sys.argv[1] in COMMANDS:
-                importlib.import_module(f"gpudoctor.cli.commands.{sys.argv[1]}")
             gc.freeze()
             gc.set_threshold(100_000)
             gc.enable()
-            app(prog_name="gpudoctor")
+            sys.exit(app(prog_name="gpudoctor", standalone_mode=False))
     except Exception as raised:
         error = as_exhaustion(raised) or raised
         if isinstance(error, UsageError):
-            _leave(str(error), 2)
+            _leave(str(error), 1 if isinstance(error, NotInstalledError) else 2)
+        # Typer's own errors quote the arguments, so they are masked like ours. With none, it has shown the help.
+        if hasattr(error, "format_message"):
+            _leave(f"{error.format_message().rstrip('.') or 'name a command'}; see --help", 2)
         if isinstance(error, OSError):
             _leave(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""), 2)
         raise

@@ -5,14 +5,16 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
 
 from gpudoctor.model.text import printable
 from gpudoctor.system.process import command_log
 from gpudoctor.system.workspace import Progress
 
 _SECONDS_BETWEEN_LINES = 10
+# A question has to stop them.
+_spinners: list[Any] = []
 
 
 def emit(text: str, stream: TextIO | None = None) -> None:
@@ -28,6 +30,17 @@ def emit(text: str, stream: TextIO | None = None) -> None:
 def notify(message: str) -> None:
     """Tell the user something beside the result."""
     emit(printable(f"gpudoctor: {message}"), sys.stderr)
+
+
+def confirm(lines: Sequence[str]) -> bool:
+    """Show these, and ask whether to go on."""
+    for spinner in _spinners:
+        spinner.stop()
+    print(*map(printable, lines), "Go on? [y/N] ", sep="\n", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    for spinner in _spinners:
+        spinner.start()
+    return answer.strip().lower() in ("y", "yes")
 
 
 def show_cursor() -> None:
@@ -63,7 +76,11 @@ def progress_line(wanted: bool) -> Iterator[Progress]:
     from rich.text import Text
 
     with Console(stderr=True).status("", spinner="line") as status:
-        yield lambda message: status.update(Text(printable(message), no_wrap=True, overflow="crop"))
+        _spinners.append(status)
+        try:
+            yield lambda message: status.update(Text(printable(message), no_wrap=True, overflow="crop"))
+        finally:
+            _spinners.remove(status)
 
 
 @contextlib.contextmanager

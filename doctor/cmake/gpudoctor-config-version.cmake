@@ -1,5 +1,5 @@
 # A project that was written for one release works with every later one.
-set(PACKAGE_VERSION 0.2.0)
+set(PACKAGE_VERSION 0.3.0)
 if(PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
   set(PACKAGE_VERSION_COMPATIBLE FALSE)
 else()

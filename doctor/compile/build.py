@@ -16,7 +16,7 @@ from gpudoctor.compile.inputs import (
     reads_working_folder,
 )
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results.check import Plan
+from gpudoctor.model.report import Plan
 from gpudoctor.system.files import read_response_file
 from gpudoctor.system.process import Result, cores, log_command, no_forks
 from gpudoctor.system.workspace import Workspace
@@ -116,7 +116,19 @@ def build_with_host(
 def build_c_library(source: Path, compiler: str, facts: Facts, workspace: Workspace) -> Built:
     """Build a C file into a library that needs only the C library. It is not optimised, whatever the plan."""
     flags = ("-O0", "-w", "-shared", "-fPIC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-nodefaultlibs")
-    command = (compiler, *flags, "-x", "c", str(source), "-x", "none", "-Wl,--as-needed,--trace", "-ldl", "-lc")
+    command = (
+        compiler,
+        *flags,
+        "-x",
+        "c",
+        str(source),
+        "-x",
+        "none",
+        "-Wl,--as-needed,--trace",
+        "-ldl",
+        "-lpthread",
+        "-lc",
+    )
     return _build(CompilerCall.of_command(command, "gcc"), facts, workspace)
 
 
@@ -143,7 +155,8 @@ def _build(call: CompilerCall, facts: Facts, workspace: Workspace, *, at_once: b
         outputs += ["-MD", "-MF", str(header_list)]
     if is_nvcc:
         outputs += ["--keep-dir", str(folder)]
-    with workspace.compiler_slots.taking_one(at_once=at_once):
+    # The host's trials are short, and the build type waits for them. Of two cores, the longest trial keeps one.
+    with workspace.compiler_slots.taking_one(at_once=at_once or (not is_nvcc and cores() > 2)):
         result = workspace.run([*call.command, *outputs])
     linked, messages = _split_linker_trace(result.output, str(workspace.scratch))
     result = result._replace(output=messages[:_OUTPUT_KEPT])

@@ -5,11 +5,12 @@ A wheel has no libNAME.so to link with, and a conda environment's folders hold f
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpudoctor.checks.catalogue import CudaLibrary
 from gpudoctor.model.facts import Library
+from gpudoctor.model.lock import LockInUse
 
 # These come after every -I, -isystem and -L, so they shadow nothing of the project's or the toolkit's.
 _SEARCHED = {
@@ -38,14 +39,30 @@ def make_links(entry: CudaLibrary, library: Library, folder: Path) -> None:
             _link(libs / f"{name.partition('.')[0]}.so", own / name)
 
 
-def search_variables(folders: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables that put these folders last on each search path."""
-    paths: dict[str, list[str]] = {}
-    for folder in folders:
-        for part, names in _SEARCHED.items():
-            for name in names if os.path.isdir(os.path.join(folder, part)) else ():
-                paths.setdefault(name, environ.get(name, "").split(os.pathsep)).append(os.path.join(folder, part))
-    return {name: os.pathsep.join(dict.fromkeys(filter(None, path))) for name, path in paths.items()}
+def search_variables(folders: Sequence[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that put these folders of links last on each search path."""
+    return {name: joined_path(environ.get(name, ""), *added) for name, added in added_folders(folders, None).items()}
+
+
+def added_folders(links: Sequence[str], lock: LockInUse | None) -> dict[str, tuple[str, ...]]:
+    """By their variables, the folders that a lock and these folders of links put last on the search paths."""
+    linked = search_folders({part: [os.path.join(folder, part) for folder in links] for part in _SEARCHED})
+    locked = lock.last if lock else {}
+    return {name: (*locked.get(name, ()), *linked.get(name, ())) for name in (*locked, *linked)}
+
+
+def search_folders(parts: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """From the folders that are `include`, `lib` and `stubs` to those that each variable is to have."""
+    paths: dict[str, tuple[str, ...]] = {}
+    for part, folders in parts.items():
+        for name in _SEARCHED[part]:
+            paths[name] = (*paths.get(name, ()), *filter(os.path.isdir, folders))
+    return {name: folders for name, folders in paths.items() if folders}
+
+
+def joined_path(*paths: str) -> str:
+    """A search path with each of their folders once."""
+    return os.pathsep.join(dict.fromkeys(filter(None, os.pathsep.join(paths).split(os.pathsep))))
 
 
 def _link(link: Path, target: Path) -> None:

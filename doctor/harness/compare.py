@@ -8,7 +8,7 @@ import numpy as np
 from gpudoctor.harness.cases import DeclaredCase
 from gpudoctor.harness.data import Array, Buffer
 from gpudoctor.harness.dtypes import element_type
-from gpudoctor.model.results.check import CaseResult
+from gpudoctor.model.report import CaseResult
 
 _ONLY_ZEROS = "zeros would pass too: the reference gives nothing else for these inputs"
 _ADDS_NOTHING = "a kernel that does nothing would pass too: the reference adds only zeros for these inputs"

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpudoctor.checks import FOLDER
 from gpudoctor.compile.build import Built, build_with_host, build_with_nvcc
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results.check import Plan
+from gpudoctor.model.report import Plan
 from gpudoctor.plan.configure import host_side_of_nvcc
 from gpudoctor.system.process import cores
 from gpudoctor.system.workspace import Workspace

@@ -11,16 +11,17 @@ from pathlib import Path
 from gpudoctor.compile.build import Built
 from gpudoctor.harness.cases import DeclaredCase, Place
 from gpudoctor.harness.compare import problems, weakness, why_empty, without_idle_remarks
-from gpudoctor.harness.data import Array, Data, make_data
+from gpudoctor.harness.data import Array, Data
 from gpudoctor.harness.digests import input_digest, output_digest
 from gpudoctor.harness.libraries import Libraries
 from gpudoctor.harness.protocol import Reply, Request
+from gpudoctor.harness.references import References
 from gpudoctor.harness.sanitizers import Sanitizer
 from gpudoctor.harness.selection import OPTIMIZER, Selection, trial_id, trial_place
 from gpudoctor.harness.worker import Worker
-from gpudoctor.model.errors import UsageError
+from gpudoctor.model.errors import ExhaustedError, UsageError
 from gpudoctor.model.facts import Facts, Gpu
-from gpudoctor.model.results.check import CaseResult, Plan
+from gpudoctor.model.report import CaseResult, Plan
 from gpudoctor.model.rule import Trial
 from gpudoctor.model.text import first_errors
 from gpudoctor.plan.configure import archs_in
@@ -42,6 +43,7 @@ class Runner:
     def __init__(self, workspace: Workspace, *, build_only: bool = False) -> None:
         self._workspace, self._build_only = workspace, build_only
         self.libraries = Libraries(workspace)
+        self._references = References(workspace.timeout)
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._on_gpu: dict[int, Worker] = {}
         self._lock = threading.Lock()
@@ -54,6 +56,11 @@ class Runner:
         if not (self._build_only or must_wait) and any("gpu" in places for places in selection.cases.values()):
             for gpu in chosen_gpus(selection, facts):
                 self._gpu_worker(gpu)
+
+    def start_cpu_workers(self) -> None:
+        """Ahead of their need, where there are cores to spare."""
+        for _ in range(0 if self._build_only else min(cores(), _MOST_THREADS)):
+            self._idle.put(Worker(None, self._workspace))
 
     def run(self, selection: Selection, plan: Plan, facts: Facts) -> list[CaseResult]:
         """The result of every case in every place, in the selection's order."""
@@ -147,11 +154,13 @@ class Runner:
             else:
                 try:
                     if request is None:
-                        with selection.around_reference(case.operator):
-                            data = make_data(case, selection.seed)
+                        with selection.around_reference(case):
+                            data = self._references.data_for(case, selection.seed)
                         request = _request(case, data, built.path, gpus, facts)
                         given = input_digest(case, data) if case.operator.deterministic else ""
                         remark = weakness(case, data.buffers)
+                except ExhaustedError:
+                    raise
                 # SystemExit and its kin too: this is the user's code, and our own signals reach only the main thread.
                 except BaseException as error:
                     results.append(_reference_failure(result, error))

@@ -9,7 +9,7 @@ from gpudoctor.checks import FOLDER
 from gpudoctor.compile.build import build_with_host
 from gpudoctor.harness.cases import Place
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results.check import Plan
+from gpudoctor.model.report import Plan
 from gpudoctor.model.text import first_errors, printable, shorten
 from gpudoctor.probe.toolkit import find_compute_sanitizer
 from gpudoctor.system.workspace import Workspace

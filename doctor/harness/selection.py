@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from gpudoctor.checks import FOLDER
-from gpudoctor.harness.cases import DeclaredCase, Operator, Place
+from gpudoctor.harness.cases import DeclaredCase, Place
 from gpudoctor.harness.collection import collect
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.records import from_data
-from gpudoctor.model.results.check import CaseResult
-from gpudoctor.model.results.listing import Listing
+from gpudoctor.model.report import CaseResult
 from gpudoctor.model.rule import RuleBook, Trial
 
 Suite = Literal["quick", "full"]
@@ -34,15 +33,15 @@ class Selection:
     device_named: bool = False
     # The user's own tests; none means the bundled ones.
     paths: tuple[Path, ...] = ()
-    # Entered while an operator's own Python code runs.
-    around_reference: Callable[[Operator], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+    # Entered while a case's own Python code runs.
+    around_reference: Callable[[DeclaredCase], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
-    def listing(self) -> Listing:
+    def listing(self) -> tuple[CaseResult, ...]:
         """The results that a run would have."""
         named = [(case.id, case.operator.name, place) for case, places in self.cases.items() for place in places]
         named += [(trial_id(trial), OPTIMIZER, trial_place(trial)) for trial in self.trials]
-        return Listing(
-            tuple(CaseResult(f"{name}/{place}", of, place, "skipped", "listed", case=name) for name, of, place in named)
+        return tuple(
+            CaseResult(f"{name}/{place}", of, place, "skipped", "listed", case=name) for name, of, place in named
         )
 
 

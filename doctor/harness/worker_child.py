@@ -38,7 +38,7 @@ def _runner(device: str) -> Runner:
     try:
         from gpudoctor.harness.gpu import Gpu, cuda_failure
     except Exception as error:
-        advice = "install the extra gpudoctor[cuda12] or gpudoctor[cuda13], whichever fits the driver"
+        advice = "install gpudoctor's extra `cuda12` or `cuda13`, whichever fits the driver"
         failure = Reply(status="refused", detail=f"CuPy cannot be imported ({error}); {advice}")
         return lambda *_: failure
     try:

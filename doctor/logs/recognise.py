@@ -1,12 +1,14 @@
 """Which rules' faults a piece of output shows."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gpudoctor.logs.harmless import is_harmless
+from gpudoctor.checks.shapes import HARMLESS
 from gpudoctor.logs.phrases import Phrase, parse_phrase, squeeze
-from gpudoctor.model.rule import Rule
+from gpudoctor.model.rule import Advice, Rule
+from gpudoctor.model.secrets import masked_slice
 from gpudoctor.model.text import printable, shorten
 
 _EXCERPT = 300
@@ -19,7 +21,7 @@ class LogSignature(NamedTuple):
     rule: str
     hint: bool
     phrase: Phrase
-    remedy: str = ""
+    remedies: tuple[Advice, ...] = ()
     if_cut_short: bool = False
 
 
@@ -31,7 +33,7 @@ class LogMatch(NamedTuple):
     rule: str
     lines: tuple[str, ...]
     values: dict[str, str]
-    remedies: tuple[str, ...] = ()
+    remedies: tuple[Advice, ...] = ()
 
 
 def signatures(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[LogSignature]:
@@ -40,9 +42,9 @@ def signatures(rules: Iterable[Rule], *, in_trial: bool = False) -> Iterator[Log
         firm = rule.log + rule.trial_log if in_trial else rule.log
         yield from (LogSignature(rule.id, False, parse_phrase(text)) for text in firm)
         yield from (LogSignature(rule.id, True, parse_phrase(text)) for text in rule.log_hint)
-        for each in rule.signatures:
+        for each in rule.messages:
             for text in each.phrases:
-                yield LogSignature(rule.id, each.is_hint, parse_phrase(text), each.remedy, each.if_cut_short)
+                yield LogSignature(rule.id, each.is_hint, parse_phrase(text), each.remedies, each.if_cut_short)
 
 
 def find(signature: LogSignature, text: str, lowered: str, first_line: int = 1) -> LogMatch | None:
@@ -51,11 +53,17 @@ def find(signature: LogSignature, text: str, lowered: str, first_line: int = 1) 
         start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - _EXCERPT // 2)
         end = match.end() + len(text[match.end() : match.end() + _EXCERPT].partition("\n")[0])
         if not is_harmless(text[start:end]):
-            lines = [shorten(printable(line).strip(), _EXCERPT) for line in text[start:end].split("\n") if line.strip()]
+            excerpt = masked_slice(text, start, end)
+            lines = [shorten(printable(line).strip(), _EXCERPT) for line in excerpt.split("\n") if line.strip()]
             number = first_line + text.count("\n", 0, start)
-            remedies = (signature.remedy,) if signature.remedy else ()
-            return LogMatch(signature.hint, number, signature.rule, tuple(lines[:6]), match.groupdict(), remedies)
+            values, remedies = match.groupdict(), signature.remedies
+            return LogMatch(signature.hint, number, signature.rule, tuple(lines[:6]), values, remedies)
     return None
+
+
+def is_harmless(line: str) -> bool:
+    """Whether a match that starts in this line is to be passed over."""
+    return re.search("|".join(HARMLESS), line) is not None
 
 
 def lower(text: str) -> str:

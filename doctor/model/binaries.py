@@ -30,17 +30,24 @@ class GpuCode:
     ptx_cuda: str = ""
     # Some of it has a layout that is not known, so there may be more than this.
     is_partial: bool = False
+    # Some of it is compressed with Zstandard, which older drivers cannot unpack.
+    has_zstd: bool = False
 
 
 class SymbolTable(NamedTuple):
-    """Where a file's dynamic symbols, their names and their hashes lie."""
+    """Where a file's dynamic symbols, their names, their hashes and their versions lie."""
 
-    entries: Span
-    names: Span
-    hashes: Span | None
+    entries: Span = (0, 0)
+    names: Span = (0, 0)
+    hashes: Span = (0, 0)
+    versions: Span = (0, 0)
+    # By index, the versions that it defines or needs.
+    version_names: Mapping[int, str] = {}
+    # The indices of the variables that a program copies from its libraries, and so only seems to define.
+    copied: tuple[int, ...] = ()
     # As `struct` writes it.
-    byte_order: str
-    word_size: int
+    byte_order: str = "<"
+    word_size: int = 8
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,6 +69,9 @@ class Binary:
     needed_versions: tuple[tuple[str, str], ...] = ()
     versions: frozenset[str] = frozenset()
     symbol_table: SymbolTable | None = None
+    needs_executable_stack: bool = False
+    # DT_RELR, for the loader to apply.
+    has_packed_relocations: bool = False
 
     @property
     def gpu_code(self) -> GpuCode:
@@ -92,6 +102,8 @@ class Unmet(NamedTuple):
     # The library that should have it, if that is known; and a copy that has it, which that one shadows.
     provider: str = ""
     shadowed: str = ""
+    # The version that a symbol has to have.
+    version: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +120,12 @@ class Load:
     outdated: tuple[tuple[str, str], ...] = ()
     # What would be there already lacks a library itself.
     is_after_failure: bool = False
+    # The root is a Python module, and nothing but Python and its libraries can supply the symbols that it lacks.
+    is_plain_import: bool = False
+    # Python opens the root. Another library may as well be loaded when a program starts.
+    is_opened_by_python: bool = False
+    # The files that ask for an executable stack, in a process that started without one.
+    lacking_executable_stack: tuple[Binary, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,14 +141,23 @@ class Subject:
     requirements: tuple[str, ...] = ()
     binaries: tuple[Binary, ...] = ()
     loads: tuple[Load, ...] = ()
-    # A sentence for each file that cannot be read, and for each reason why it is not for this machine or Python.
+    # A sentence for each file that cannot be read, and for each reason why it is not for this machine, or this Python.
     damaged: tuple[str, ...] = ()
     foreign: tuple[str, ...] = ()
+    for_other_python: tuple[str, ...] = ()
+    # As a wheel's tags state it.
+    least_glibc: str = ""
+    # Only then does its name lead pip to the same package.
+    is_from_index: bool = False
     # What a framework states of itself: its CUDA, or that it has none.
     cuda: str = ""
     is_cpu_only: bool = False
     # The libraries that it opens by name when it first uses the GPU, and will not find.
     unopened: tuple[Missing, ...] = ()
+    # Those of which it will get an older copy than its wheel's, paired as in `Load.outdated`.
+    outdated: tuple[tuple[str, str], ...] = ()
+    # The file of its own that it would open for this environment, and does not have.
+    lacks: str = ""
 
     @property
     def title(self) -> str:
@@ -138,10 +165,33 @@ class Subject:
         return f"{self.name} {self.version}".strip()
 
 
-class Surroundings(NamedTuple):
+class Pin(NamedTuple):
+    """What one installed package asks of another."""
+
+    by: str
+    name: str
+    specifier: str
+    is_met: bool
+
+
+class Loss(NamedTuple):
+    """The files of a package that are not as it installed them."""
+
+    package: str
+    files: tuple[str, ...]
+    # The package whose files lie in their place; nothing if they are gone.
+    overwritten_by: str = ""
+
+
+class Environment(NamedTuple):
     """The Python environment that the subjects would be loaded in."""
 
     # Each distribution's version, by its normalised name.
     installed: Mapping[str, str]
     torch: Subject | None = None
     torch_has_cxx11_abi: bool | None = None
+    # As `Python.sources` has them.
+    sources: Mapping[str, str] = {}
+    # Those on GPU packages, with the extras that are asked for.
+    pins: tuple[Pin, ...] = ()
+    losses: tuple[Loss, ...] = ()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gpudoctor.model.project import BuildSystem, FailedStep, Need
-from gpudoctor.model.records import OTHER_KEYS
+from gpudoctor.model.lock import LockInUse
+from gpudoctor.model.project import BuildSystem, CallCure, FailedStep, Need, Trace
 
 # "unknown" means not asked: the tool is not needed, or was probed through one that an assumption replaced.
 State = Literal["ok", "absent", "failed", "timeout", "assumed", "unknown"]
@@ -14,7 +14,9 @@ OutcomeStatus = Literal["passed", "built", "build-failed", "run-failed", "timeou
 # "named" is by a flag or the config. "imposed" is by what nvcc lets beat those: NVCC_APPEND_FLAGS, or a wrapper.
 Origin = Literal["default", "environment", "named", "imposed"]
 # What turned a kernel into machine code, where a trial tries several. "driver" is its compiler for PTX.
-Route = Literal["", "nvcc", "nvrtc", "driver"]
+Route = Literal["", "nvcc", "nvrtc", "driver", "jit"]
+# What changes the packages of a Python environment. With "none", another's pip has to.
+Installer = Literal["pip", "uv", "none"]
 USABLE = ("ok", "assumed")
 
 
@@ -32,6 +34,8 @@ class System:
     # The distribution's own number, such as 24.04.
     release: str = ""
     hostname: str = ""
+    # The folder for compilers' temporary files, if it has next to no room.
+    full_temporary_folder: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,10 +163,14 @@ class Gpu:
     # In exclusive-process mode, it takes one context at a time.
     exclusive: bool = False
     uuid: str = ""
-    # Uncorrected ones, since the driver was loaded. This and the next two are None where NVML does not say.
+    # Uncorrected ones, since the driver was loaded. This and the rest are None where NVML does not say.
     ecc_errors: int | None = None
     remap_pending: bool | None = None
     hardware_slowdown: bool | None = None
+    remap_failed: bool | None = None
+    # A GPU before Ampere remaps no rows, and retires pages instead.
+    retired_pages: int | None = None
+    retirement_pending: bool | None = None
 
     @property
     def label(self) -> str:
@@ -171,8 +179,8 @@ class Gpu:
 
 
 @dataclass(frozen=True, slots=True)
-class Component:
-    """Anything else that has a version, such as CMake. Each module in probe/components finds one."""
+class CMake:
+    """The CMake on PATH."""
 
     state: State = "unknown"
     detail: str = ""
@@ -198,6 +206,32 @@ class Python:
     torch_cuda_home: str = ""
     torch_home_has_headers: bool = True
     site_packages: tuple[str, ...] = ()
+    # For each package that no index supplied, the arguments with which pip installs it again, if those are known.
+    sources: dict[str, str] = field(default_factory=dict)
+    # It was not named, but is the one that the user has activated.
+    active: bool = False
+    prefix: str = ""
+    installer: Installer = "pip"
+
+
+@dataclass(frozen=True, slots=True)
+class JitCompiler:
+    """A compiler that Python's frameworks run while a program does."""
+
+    kind: Literal["ptxas", "NVRTC", "nvJitLink"]
+    path: str
+    version: str
+    used_by: tuple[str, ...]
+    # The compute capabilities that it can build for; none if they are not known.
+    archs: tuple[int, ...] = ()
+    # The report fills these in: the ids of its known bugs, and whether they were tried or go by its version.
+    miscompiles: tuple[str, ...] = ()
+    tried: bool = False
+
+    @property
+    def name(self) -> str:
+        """Such as "ptxas 12.8.93 (Triton)"."""
+        return f"{self.kind} {self.version} ({', '.join(self.used_by)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,6 +276,8 @@ class Outcome:
     # A signal or the time limit ended the compiler or the program.
     crashed: bool = False
     through: Route = ""
+    # For "jit", that compiler's path.
+    compiler: str = ""
 
     @property
     def failed(self) -> bool:
@@ -305,6 +341,7 @@ class FailedCall:
     errors: str
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
+    cure: CallCure | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -321,7 +358,7 @@ class WatchedBuild:
     # Each option, and in how many calls.
     added: dict[str, int] = field(default_factory=dict)
     removed: dict[str, int] = field(default_factory=dict)
-    # The host flags without which the code may be wrong.
+    # The flags without which the code may be wrong.
     must_hold: tuple[str, ...] = ()
     device_debug: Sample = Sample()
     old_objects: Sample = Sample()
@@ -335,6 +372,11 @@ class WatchedBuild:
     blind_torch_archs: str = ""
     # A CMake folder that is configured for Debug under a Release plan.
     debug_folder: str = ""
+    # The compiles of host code that were optimised, and those that chose neither a level nor -g.
+    optimised: int = 0
+    without_level: int = 0
+    # Build tools of which it is not known what they found up to date.
+    unexamined: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -380,6 +422,9 @@ class ProjectBuild:
     configurations: tuple[Configuration, ...] = ()
     # Whether every source of the build is compiled under one of those.
     is_wholly_tried: bool = False
+    traces: tuple[Trace, ...] = ()
+    # The ids of the CUDA libraries that it includes or links, whether or not they are here.
+    libraries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -392,8 +437,7 @@ class Facts:
     nvrtc: Nvrtc = Nvrtc()
     driver: Driver = Driver()
     gpus: tuple[Gpu, ...] = ()
-    # In JSON, each stands under its own name beside the other facts.
-    components: dict[str, Component] = field(default_factory=dict, metadata=OTHER_KEYS)
+    cmake: CMake = CMake()
     python: Python = field(default_factory=Python)
     environment: dict[str, str] = field(default_factory=dict)
     assumed: dict[str, str] = field(default_factory=dict)
@@ -409,6 +453,8 @@ class Facts:
     packages: dict[str, str] = field(default_factory=dict)
     # What was being done when --deadline ended the run.
     cut_short: str = ""
+    lock: LockInUse | None = None
+    jit_compilers: tuple[JitCompiler, ...] = ()
 
     @property
     def linked_libraries(self) -> tuple[str, ...]:
@@ -416,14 +462,15 @@ class Facts:
         return tuple(library.links for library in (self.libraries or {}).values() if library.links)
 
     @property
+    def is_host_chosen(self) -> bool:
+        """Whether the user named the host compiler to gpudoctor, or --fix chose it."""
+        return self.host.origin == "named" or any(fix.attempt.host for fix in self.fixes)
+
+    @property
     def coverage(self) -> tuple[Coverage, ...] | None:
         """Which of a real build's files have code for each GPU; None if no real build is known."""
         real = self.build or self.project
         return real.coverage if real else None
-
-    def component(self, name: str) -> Component:
-        """What a component's probe saw; "unknown" if it did not run."""
-        return self.components.get(name, Component())
 
     def can_try(self, *, uses_nvcc: bool) -> bool:
         """Whether a trial would be built by the very tools that are being judged."""

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import BuildType, Origin
+from gpudoctor.model.lock import LockInUse
 
 BuildChoice = Literal["auto", "release", "debug"]
 Policy = Literal["evidence", "conservative"]
@@ -54,14 +55,19 @@ class Options:
     no_cache: bool = _setting(False, "switch", "", "Build everything anew.", "Toolchain")
     python: SourcedValue | None = _setting(None, "tool", "PATH", "Another Python environment to examine.", "Policy")
     requires: SourcedValue | None = _setting(None, "list", "LIBRARY", "Such as cublas, or 'nccl>=2.20'.", "Policy")
-    build_type: BuildChoice = _setting("auto", "choice", "", "Release, unless a rule forbids it (auto).", "Policy")
-    policy: Policy = _setting("evidence", "choice", "", "Where known-bad rules apply (evidence).", "Policy")
-    fix: bool = _setting(False, "switch", "", "Apply verified remedies to the plan.", "Policy")
-    fail_on: FailOn = _setting("error", "choice", "", "The mildest finding that exits 1 (error).", "Policy")
+    build_type: BuildChoice = _setting("auto", "choice", "", "auto is Release, unless a rule forbids it", "Policy")
+    policy: Policy = _setting("evidence", "choice", "", "Where known-bad rules apply", "Policy")
+    fix: bool = _setting(False, "switch", "", "Apply verified fixes to the plan.", "Policy")
+    fail_on: FailOn = _setting("error", "choice", "", "The mildest finding that exits 1", "Policy")
     require_gpu: bool = _setting(False, "switch", "", "Fail if no GPU is usable.", "Policy")
 
     cpu_only: bool = False
     expect_gpus: int = 0
+    fail_on_chosen: bool = False
+    fix_chosen: bool = False
+    lock: LockInUse | None = None
+    # No setting, so that a project's own config cannot lift its confinement.
+    unconfined: bool = False
     # Whether operator tests are about to use any GPU that is visible.
     runs_operators: bool = False
     # Whether the build will run under the plan, which then chooses its tools; and whether its project is at hand.

@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from gpudoctor.model.errors import UsageError, unknown
 
 T = TypeVar("T")
-# Metadata for a dict field whose entries stand beside the record's own keys, and for a field that only code can set.
-OTHER_KEYS = {"other keys": True}
+# Metadata for a field that only code can set.
 CODE_ONLY = {"code only": True}
 _NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
@@ -18,11 +17,7 @@ _NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 def to_data(value: Any) -> Any:
     """A record as the dicts and lists of JSON."""
     if dataclasses.is_dataclass(value):
-        data: dict[str, Any] = {}
-        for field in dataclasses.fields(value):
-            item = to_data(getattr(value, field.name))
-            data |= item if field.metadata == OTHER_KEYS else {field.name: item}
-        return data
+        return {field.name: to_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
         return {key: to_data(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
@@ -69,13 +64,8 @@ def _fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
     return {field.name: field for field in dataclasses.fields(kind) if not field.metadata}
 
 
-@functools.cache
-def _field_for_other_keys(kind: Any) -> dataclasses.Field[Any] | None:
-    return next((field for field in dataclasses.fields(kind) if field.metadata == OTHER_KEYS), None)
-
-
 def _record(kind: Any, data: dict[str, Any], where: str, strict: bool) -> Any:
-    fields, others = _fields(kind), _field_for_other_keys(kind)
+    fields = _fields(kind)
     found: dict[str, Any] = {}
     for key, item in data.items():
         name = key_name(key)
@@ -83,8 +73,6 @@ def _record(kind: Any, data: dict[str, Any], where: str, strict: bool) -> Any:
             raise UsageError(f"{where}: '{key}' is given twice")
         if name in fields:
             found[name] = _convert(fields[name].type, item, f"{where}.{key}", strict)
-        elif others and isinstance(item, dict):
-            found.setdefault(others.name, {}).update(_convert(others.type, {key: item}, where, strict))
         elif strict:
             raise UsageError(f"{where}: {unknown('key', key, (name.replace('_', '-') for name in fields))}")
     for name, field in fields.items():

@@ -1,5 +1,6 @@
 """Rules and trials: the bundled ones in checks/rules, and a project's own in its config."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -8,13 +9,38 @@ from gpudoctor.model.errors import unknown
 from gpudoctor.model.facts import Facts, Outcome
 from gpudoctor.model.options import Options
 from gpudoctor.model.records import CODE_ONLY
-from gpudoctor.model.results.check import CaseResult, Severity, Side
+from gpudoctor.model.report import CaseResult, Location, Remedy, Severity, Side
 
 # From a fact's name to a version range or a word. All of its entries must hold.
 Condition = dict[str, str]
+# A fact may have several values, as `arch` does. An unknown fact has none.
+FactValues = Mapping[str, tuple[str, ...]]
+# "call" is only an edit that was tried, "arch" the targets, and "search" the host compiler's search paths.
+Part = Literal["call", "arch", "search", "host", "toolkit", "library", "tool"]
 RuleSubject = Literal[
     "system", "toolkit", "host", "arch", "gpu", "python", "tests", "libraries", "project", "binaries", "fleet"
 ]
+
+
+@dataclass(frozen=True, slots=True)
+class RemedyTemplate:
+    """A remedy before the facts are filled in, with its command for each package manager."""
+
+    text: str
+    when: Condition = field(default_factory=dict, hash=False)
+    apt: str = ""
+    dnf: str = ""
+    pacman: str = ""
+    conda: str = ""
+    pip: str = ""
+    # One that is the same on every system.
+    command: str = ""
+    # Something that checks/packages.py knows how to install, such as "gcc<={max_gcc}".
+    installs: str = field(default="", metadata=CODE_ONLY)
+
+
+# Plain words, a finished remedy, or one that still waits for the facts.
+Advice = str | Remedy | RemedyTemplate
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +59,12 @@ class RuleMatch:
     # The ids of the CUDA libraries whose installing would remove it.
     libraries: tuple[str, ...] = ()
     # Remedies for this very case, which replace the rule's general ones.
-    remedies: tuple[str, ...] = ()
+    remedies: tuple[Advice, ...] = ()
+    location: Location | None = None
+
+
+# A rule's id, with a reason for it to fire.
+Fault = tuple[str, RuleMatch]
 
 
 def seen(*evidence: str, severity: Severity | None = None, title: str = "", **values: str) -> RuleMatch:
@@ -54,8 +85,8 @@ class Example(NamedTuple):
     expect_gpus: int = 0
 
 
-class Signature(NamedTuple):
-    """One message that shows a rule's fault. The bundled ones are in checks/messages."""
+class Message(NamedTuple):
+    """One message that shows a rule's fault."""
 
     # Its spellings, in the language of logs/phrases.py.
     phrases: tuple[str, ...]
@@ -67,7 +98,7 @@ class Signature(NamedTuple):
     # It stands before an error, and counts only if the log ends without one.
     if_cut_short: bool = False
     # What helps with this message, in place of the rule's general remedies.
-    remedy: str = ""
+    remedies: tuple[Advice, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,21 +134,8 @@ class Pattern(NamedTuple):
     wanted: int = 0
     # The kinds of operation, as `fuzz` names them, that a program needs to show it. Each is such as "min|max".
     operations: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class RemedyTemplate:
-    """A remedy before the facts are filled in, with its command for each package manager."""
-
-    text: str
-    when: Condition = field(default_factory=dict)
-    apt: str = ""
-    dnf: str = ""
-    pacman: str = ""
-    conda: str = ""
-    pip: str = ""
-    # Something that checks/packages.py knows how to install, such as "gcc<={max_gcc}".
-    installs: str = field(default="", metadata=CODE_ONLY)
+    # The same as patterns for PTX, with which `verify` names the rule.
+    ptx: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,7 +189,14 @@ class Rule:
     # Its sources could not be found again, and nothing here has shown the fault.
     is_unconfirmed: bool = field(default=False, metadata=CODE_ONLY)
     # A config's rule has bare phrases, in `log` and `log_hint`.
-    signatures: tuple[Signature, ...] = field(default=(), metadata=CODE_ONLY)
+    messages: tuple[Message, ...] = field(default=(), metadata=CODE_ONLY)
+    # The numbers of CUDA's errors that mean it. cudaError_t and CUresult agree, and some are those before CUDA 10.1.
+    statuses: tuple[int, ...] = field(default=(), metadata=CODE_ONLY)
+    # For `explain --here`: other rules whose faults print its messages, and whether `inspect` has a better remedy.
+    look_alikes: tuple[str, ...] = field(default=(), metadata=CODE_ONLY)
+    is_found_by_inspect: bool = field(default=False, metadata=CODE_ONLY)
+    # What `repair` changes for it, in this order, once edits of the calls have not helped.
+    repair: tuple[Part, ...] = field(default=(), metadata=CODE_ONLY)
     fires_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
     silent_on: tuple[Example, ...] = field(default=(), metadata=CODE_ONLY)
 
@@ -185,6 +210,11 @@ class Rule:
     def compares_build_types(self) -> bool:
         """Whether its trial, failing in Release and passing in Debug, forbids Release."""
         return bool(self.trial) and self.forbids_release is not False
+
+
+# A bug that needs a rare pattern of code. It changes the plan only if a project enforces it.
+host_exposure = functools.partial(Rule, severity="info", exposure=True, repair=("host",))
+device_exposure = functools.partial(host_exposure, subject="toolkit", side="device", repair=("toolkit",))
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,8 @@
 
 import re
 
+from gpudoctor.model.secrets import masked
+
 ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-9A-Za-z])"
 # Controls, bidirectional overrides, and code points that XML and UTF-8 cannot hold.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -9,10 +11,8 @@ _ERROR_LINE = r"(?i)\b(error|fatal)\b|undefined reference|cannot find|not found|
 
 
 def printable(text: str) -> str:
-    """The text less anything that a terminal would obey."""
-    if text.isprintable():
-        return text
-    return re.sub(_UNPRINTABLE, "", re.sub(ESCAPE_SEQUENCE, "", text))
+    """The text less its secrets, and anything that a terminal would obey."""
+    return masked(text if text.isprintable() else re.sub(_UNPRINTABLE, "", re.sub(ESCAPE_SEQUENCE, "", text)))
 
 
 def cmake_quote(text: str) -> str:
@@ -21,7 +21,8 @@ def cmake_quote(text: str) -> str:
 
 
 def shorten(text: str, limit: int = 300) -> str:
-    """At most `limit` characters of the text."""
+    """At most `limit` characters of the text. It is masked first, since half of a secret would not be recognised."""
+    text = masked(text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 

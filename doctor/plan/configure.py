@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpudoctor.model.facts import Attempt, BuildType, Facts
-from gpudoctor.model.results.check import Plan
+from gpudoctor.model.report import Plan
 from gpudoctor.plan.edits import with_standard
 from gpudoctor.toolchain import gencode, requested
 from gpudoctor.toolchain.archs import Arch, parse_arch

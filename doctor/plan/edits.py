@@ -1,14 +1,21 @@
 """What the plan changes in one compiler call of a user's build. docs/hook.md has the table."""
 
+import re
+from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gpudoctor.model.facts import Host
 from gpudoctor.toolchain import gencode
-from gpudoctor.toolchain.arguments import Flags, behind_xcompiler, words_of
+from gpudoctor.toolchain.arguments import Flags, Option, behind_xcompiler, words_of
 from gpudoctor.toolchain.call import CompilerCall
 from gpudoctor.toolchain.standards import Standard, find_standard
 
 _NO_FLAGS = CompilerCall("nvcc")
+_IN_A_TOOLKIT = (
+    r"(?:(?<=-[IL])|(?<=-isystem)|(?<![\w.]))/(?:usr/local|opt)/cuda[-.0-9]*/+(?:targets/[^/]+/)?"
+    r"(include|lib64|lib)(?![\w.-])"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +36,16 @@ class Edits:
     host_compiler: str | None = None
     # Those of `host_cures` that code may go without.
     precautions: Flags = ()
+    # Release was asked for, so a call that chose no level gets one.
+    release: bool = False
+    # Those of `nvcc_cures` without which device code may be wrong.
+    device_cures: Flags = ()
+    # The host compiler that they were worked out for, if it could be checked.
+    host: Host | None = None
+    # A lock's toolkit, which takes the place of any that a call names.
+    toolkit: str = ""
+    # A lock's flags for the host compiler's own calls.
+    cxx_flags: Flags = ()
 
     @property
     def must_hold(self) -> Flags:
@@ -36,14 +53,23 @@ class Edits:
         needed = tuple(flag for flag in self.host_cures if flag not in self.precautions)
         return (*needed, "-O0") if self.debug else needed
 
+    @property
+    def must_hold_on_device(self) -> Flags:
+        """The same for nvcc's own flags."""
+        return ("-G",) if self.device_debug else self.device_cures
+
 
 def edit_call(call: CompilerCall, edits: Edits) -> CompilerCall:
     """The call under the plan."""
     stage = call.stage
+    if edits.toolkit:
+        call = _with_toolkit(call, edits.toolkit)
     if stage == "query":
         return call
     if call.family == "nvcc":
         call = _with_targets(_with_nvcc_flags(call, edits), edits)
+    elif call.compiles_cxx or not call.sources:
+        call = call.adding(edits.cxx_flags) if edits.cxx_flags else call
     if not call.sources:
         return call
     if edits.standard and call.compiles_cxx:
@@ -53,7 +79,7 @@ def edit_call(call: CompilerCall, edits: Edits) -> CompilerCall:
         return without_level(call) if edits.debug and call.optimises else call
     if edits.debug:
         call = _in_debug(call, edits.device_debug)
-    elif call.family != "nvcc" and call.level is None and not _debug_options(call):
+    elif edits.release and call.family != "nvcc" and call.level is None and not _debug_options(call):
         call = call.adding(["-O3"])
     return adding_host_flags(call, _missing_cures(call, edits.host_cures))
 
@@ -78,6 +104,18 @@ def with_standard(call: CompilerCall, standard: Standard) -> CompilerCall:
     own = find_standard(call.standard or "")
     wanted = Standard(standard.year, call.family != "nvcc" and (standard.gnu or bool(own and own.gnu)))
     return call if own == wanted else call.without("-std").adding([wanted.host_flag])
+
+
+def _with_toolkit(call: CompilerCall, root: str) -> CompilerCall:
+    def moved(option: Option) -> Flags | None:
+        words = tuple(re.sub(_IN_A_TOOLKIT, lambda found: f"{root}/{found[1]}", word) for word in option.words)
+        return words if words != option.words and option.name != "-o" else None
+
+    call = call.rewriting(moved, host_too=True)
+    if call.stage == "link" and call.inputs and not call.has("-dlink", "-lib", "-r", "-static"):
+        # LD_RUN_PATH counts only in a link that has no run path of its own.
+        call = call.adding(["-Xlinker", f"-rpath={root}/lib64"]) if "rpath" in " ".join(call.flags) else call
+    return replace(call, program=f"{root}/bin/nvcc") if call.family == "nvcc" else call
 
 
 def _with_nvcc_flags(call: CompilerCall, edits: Edits) -> CompilerCall:
@@ -133,3 +171,12 @@ def _missing_cures(call: CompilerCall, cures: Flags) -> Flags:
 
     wanted = CompilerCall.of_flags("gcc", cures).options
     return words_of(option for option in wanted if not is_in_force(option.name, option.words))
+
+
+def differences(before: CompilerCall, after: CompilerCall) -> tuple[list[str], list[str]]:
+    """The words that an edit added, and those that it removed."""
+    if before.options == after.options:
+        return [], []
+    old, new = (Counter(option.words for option in call.own_options()) for call in (before, after))
+    added, removed = ([word for words in more.elements() for word in words] for more in (new - old, old - new))
+    return added, removed

@@ -5,6 +5,8 @@ import os
 import sys
 
 _UNCORRECTED, _SINCE_DRIVER_LOAD = 1, 0
+# Repeated single-bit errors, and a double-bit one.
+_RETIREMENT_CAUSES = (0, 1)
 # For heat, and by the power brake. The general bit is also set while a healthy GPU changes its clocks.
 _HARDWARE_SLOWDOWN = 0x40 | 0x80
 
@@ -69,7 +71,12 @@ def gpu_state(index: int) -> tuple[str, dict[str, int]]:
     with contextlib.suppress(pynvml.NVMLError):
         state["ecc_errors"] = pynvml.nvmlDeviceGetTotalEccErrors(handle, _UNCORRECTED, _SINCE_DRIVER_LOAD)
     with contextlib.suppress(pynvml.NVMLError):
-        state["remap_pending"] = bool(pynvml.nvmlDeviceGetRemappedRows(handle)[2])
+        _, _, pending, failed = pynvml.nvmlDeviceGetRemappedRows(handle)
+        state |= {"remap_pending": bool(pending), "remap_failed": bool(failed)}
+    with contextlib.suppress(pynvml.NVMLError):
+        state["retirement_pending"] = bool(pynvml.nvmlDeviceGetRetiredPagesPendingStatus(handle))
+    with contextlib.suppress(pynvml.NVMLError):
+        state["retired_pages"] = sum(len(pynvml.nvmlDeviceGetRetiredPages(handle, why)) for why in _RETIREMENT_CAUSES)
     with contextlib.suppress(pynvml.NVMLError):
         reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
         state["hardware_slowdown"] = bool(reasons & _HARDWARE_SLOWDOWN)

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.facts import Component, Driver, Facts, Gpu, Host, Nvrtc, Python, Request, State, System, Toolkit
+from gpudoctor.model.facts import CMake, Driver, Facts, Gpu, Host, Nvrtc, Python, Request, State, System, Toolkit
 from gpudoctor.model.options import Options, SourcedValue
-from gpudoctor.probe.components import component_names, probe_component
+from gpudoctor.probe.cmake import probe_cmake
 from gpudoctor.probe.driver import probe_driver
 from gpudoctor.probe.host import asked_for, probe_host
+from gpudoctor.probe.jit import probe_jit_compilers
 from gpudoctor.probe.libraries import probe_libraries
 from gpudoctor.probe.python import probe_nvrtc, probe_python
 from gpudoctor.probe.request import probe_request, with_host_arguments
@@ -32,15 +33,16 @@ def probe_machine(options: Options, workspace: Workspace) -> Facts:
         wanted = wants_cuda and "driver" not in options.assume
         return _guarded(wanted, lambda: probe_driver(workspace), lambda *why: (Driver(*why), ()))
 
-    def component(name: str) -> Component:
-        return _guarded(wants_cuda, lambda: probe_component(name, workspace), Component)
-
     def python_and_folders() -> tuple[Python, list[str]]:
-        return _guarded(wants_cuda, lambda: probe_python(options.python, workspace), lambda *why: (Python(*why), []))
+        return _guarded(
+            wants_cuda,
+            lambda: probe_python(options.python, workspace, own=options.runs_operators),
+            lambda *why: (Python(*why), []),
+        )
 
     with ThreadPoolExecutor(3) as pool:
         driver = pool.submit(driver_and_gpus)
-        components = {name: pool.submit(component, name) for name in component_names()}
+        cmake = pool.submit(_guarded, wants_cuda, lambda: probe_cmake(workspace), CMake)
         toolkit, dry_run = _toolkit(choices, options, workspace)
         host = pool.submit(_host, choices, request, dry_run, options, workspace)
         python, folders = python_and_folders()
@@ -51,11 +53,14 @@ def probe_machine(options: Options, workspace: Workspace) -> Facts:
             host=host.result(),
             driver=driver.result()[0],
             gpus=driver.result()[1],
-            components={name: found.result() for name, found in components.items()},
+            cmake=cmake.result(),
             python=python,
+            lock=options.lock,
             environment=recorded_environment(workspace.environ),
             request=with_host_arguments(request, host.result(), workspace),
         )
+    if wants_cuda and not options.runs_operators:
+        facts = replace(facts, jit_compilers=probe_jit_compilers(facts, folders, options.assume, workspace))
     if wants_cuda and toolkit.state != "unknown":
         return replace(facts, libraries=probe_libraries(toolkit, facts.host, python.site_packages, workspace.environ))
     return facts

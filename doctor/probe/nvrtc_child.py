@@ -56,6 +56,10 @@ def supported_archs(nvrtc: ctypes.CDLL) -> list[int]:
 
 def load(toolkit_root: str) -> ctypes.CDLL:
     """The NVRTC that CuPy would load, or else any that can be found."""
+    # Whoever asks for it by name gets one that was preloaded.
+    for preloaded in os.environ.get("LD_PRELOAD", "").replace(":", " ").split():
+        if "/libnvrtc.so" in preloaded:
+            return ctypes.CDLL(preloaded)
     try:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
@@ -93,10 +97,12 @@ def is_found_by_name(name: str) -> bool:
 
 
 def main() -> dict[str, object]:
-    """What the probe reports; or with `--compile LIBRARY SOURCE ARCH`, a cubin."""
-    if sys.argv[1] == "--compile":
+    """What the probe reports; or with `--compile LIBRARY SOURCE ARCH` a cubin, and with `--ptx` PTX."""
+    if sys.argv[1] in ("--compile", "--ptx"):
         with open(sys.argv[3]) as source:
-            cubin = compile_kernel(_load_with_builtins(sys.argv[2]), source.read(), int(sys.argv[4]))
+            cubin = compile_kernel(
+                _load_with_builtins(sys.argv[2]), source.read(), int(sys.argv[4]), sys.argv[1] != "--ptx"
+            )
         return {"cubin": base64.b64encode(cubin).decode()}
     if sys.argv[1] == "--by-name":
         return {"found": is_found_by_name(sys.argv[2])}

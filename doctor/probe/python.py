@@ -5,18 +5,20 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.facts import Nvrtc, Python
+from gpudoctor.model.facts import Installer, Nvrtc, Python
 from gpudoctor.model.options import SourcedValue
 from gpudoctor.model.records import from_data
 from gpudoctor.probe.child import ask_child
 from gpudoctor.probe.failure import failure
+from gpudoctor.probe.path_child import description
 from gpudoctor.system.files import read_if_present
 from gpudoctor.system.limits import raise_if_tool_exhausted
+from gpudoctor.system.package_sources import read_sources
 from gpudoctor.system.process import log_command
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain import archs, gencode
@@ -31,30 +33,58 @@ class Interpreter(NamedTuple):
 
     python: Python
     folders: list[str]
-    # The program itself, where `python.path` may be a shim; and a version such as 3.12.
+    # The program itself, where `python.path` may be a shim; and its tag, such as cp313t.
     executable: str = ""
+    abi: str = ""
     version: str = ""
+    # Where it would have Python.h.
+    headers: str = ""
+    # It is no environment, but an installation that others may rely on.
+    is_system: bool = False
 
 
-def find_interpreter(chosen: SourcedValue | None, workspace: Workspace) -> Interpreter:
-    """The one that was named, or else the one that runs gpudoctor."""
-    if not chosen:
-        version = "{}.{}".format(*sys.version_info)
-        return Interpreter(Python("ok", path=sys.executable), list(filter(None, sys.path)), sys.executable, version)
+def active_environment(environ: Mapping[str, str]) -> SourcedValue | None:
+    """The virtual or conda environment that is activated, if it has a Python."""
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if (prefix := environ.get(name)) and os.path.exists(f"{prefix}/bin/python"):
+            return SourcedValue(prefix, name, "environment")
+    return None
+
+
+def find_interpreter(chosen: SourcedValue | None, workspace: Workspace, *, own: bool = False) -> Interpreter:
+    """The one that was named; or else the active one, unless gpudoctor's `own` is wanted; or else its own."""
+    chosen = chosen or (None if own else active_environment(workspace.environ))
+    is_active = bool(chosen and chosen.origin != "named")
+    if not chosen or (is_active and os.path.realpath(chosen.value) == os.path.realpath(sys.prefix)):
+        return _described(Python("ok", path=sys.executable, active=is_active), description())
     name = os.path.join(chosen.value, "bin", "python") if os.path.isdir(chosen.value) else chosen.value
     if not (path := workspace.which(name)):
         raise UsageError(f"{chosen.source} names '{chosen.value}', which is not a Python interpreter or environment")
-    python = Python("ok", path=path, named=chosen.origin == "named")
+    python = Python("ok", path=path, named=not is_active, active=is_active)
     answer, result = ask_child([path], "path_child.py", [], workspace)
     if answer is None:
         state, detail = failure(path, result)
         return Interpreter(replace(python, state=state, detail=detail), [])
-    return Interpreter(python, answer["path"], answer["executable"], answer["version"])
+    return _described(python, answer)
 
 
-def probe_python(chosen: SourcedValue | None, workspace: Workspace) -> tuple[Python, list[str]]:
+def _described(python: Python, answer: Mapping[str, Any]) -> Interpreter:
+    prefix, folders = answer["prefix"], list(filter(None, answer["path"]))
+    installer: Installer = "pip"
+    if re.search("(?m)^uv = ", read_if_present(f"{prefix}/pyvenv.cfg")):
+        installer = "uv"
+    elif not any(os.path.isdir(f"{folder}/pip") for folder in folders):
+        installer = "none"
+    is_system = answer["is_base"] and not os.path.isdir(f"{prefix}/conda-meta")
+    python = replace(python, prefix=prefix, installer=installer)
+    return Interpreter(
+        python, folders, answer["executable"], answer["abi"], answer["version"], answer["headers"], is_system
+    )
+
+
+def probe_python(chosen: SourcedValue | None, workspace: Workspace, *, own: bool) -> tuple[Python, list[str]]:
     """The environment, and the folders that it imports from."""
-    python, folders, *_ = find_interpreter(chosen, workspace)
+    python, folders, *_ = find_interpreter(chosen, workspace, own=own)
     if python.state != "ok":
         return python, folders
     python = read_packages(python, folders)
@@ -76,7 +106,8 @@ def _torch_cuda_home(workspace: Workspace) -> str:
 
 
 def read_packages(python: Python, folders: Sequence[str]) -> Python:
-    """The environment with its CuPy and its torch."""
+    """The environment with its CuPy, its torch, and the sources of what no index supplied."""
+    sources = read_sources(folders)
     for folder in filter(os.path.isdir, folders):
         names = glob.glob("cupy*.dist-info", root_dir=folder)
         found = (re.fullmatch(r"(cupy(?:[_-](?:cuda|rocm)\w+)?)-(.+)\.dist-info", name) for name in sorted(names))
@@ -86,7 +117,9 @@ def read_packages(python: Python, folders: Sequence[str]) -> Python:
             python = replace(python, cupy={"cupy": "from source"})
         if not python.torch and (versions := read_if_present(os.path.join(folder, "torch", "version.py"))):
             python = _with_torch(python, versions, os.path.join(folder, "torch"))
-    return python
+            if not glob.glob("torch-*.dist-info", root_dir=folder):
+                sources.setdefault("torch", "")
+    return replace(python, sources=sources)
 
 
 def _with_torch(python: Python, version_file: str, folder: str) -> Python:

@@ -8,13 +8,14 @@ import distro
 
 from gpudoctor.model.facts import System
 from gpudoctor.system.files import read_if_present
+from gpudoctor.system.limits import lacks_room
 
 # Reports are pasted in public, so nothing outside this list is recorded.
 RECORDED_VARIABLES = (
     *("CC", "CXX", "CXXFLAGS", "CUDACXX", "CUDAHOSTCXX", "CUDAFLAGS", "CUDAARCHS", "CUDA_HOME", "CUDA_PATH"),
     *("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "TORCH_CUDA_ARCH_LIST"),
     *("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CMAKE_BUILD_TYPE", "LD_LIBRARY_PATH"),
-    *("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CONDA_PREFIX"),
+    *("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CONDA_PREFIX", "GLIBC_TUNABLES"),
 )
 
 
@@ -26,7 +27,7 @@ def recorded_environment(environ: Mapping[str, str]) -> dict[str, str]:
 def probe_system(environ: Mapping[str, str]) -> System:
     """The distribution, the processor, and whether this is a container."""
     linux = distro.LinuxDistribution(include_lsb=False, include_uname=False)
-    kernel = os.uname()
+    kernel, temporary = os.uname(), environ.get("TMPDIR") or "/tmp"
     try:
         glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
     except (OSError, ValueError):
@@ -41,6 +42,7 @@ def probe_system(environ: Mapping[str, str]) -> System:
         conda="CONDA_PREFIX" in environ,
         release=linux.version(),
         hostname=kernel.nodename,
+        full_temporary_folder=temporary if lacks_room(temporary) else "",
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts
-from gpudoctor.project.headers import Reach
+from gpudoctor.project.headers import Scan
 from gpudoctor.toolchain import gencode
 from gpudoctor.toolchain.archs import covers
 from gpudoctor.toolchain.arguments import Flags, Option, behind_xcompiler, words_of
@@ -18,6 +18,7 @@ _OF_NVCC = (
     *gencode.TARGET_OPTIONS,
     *("-std", "-G", "-dlto", "-allow-unsupported-compiler", "-use_fast_math", "-ftz", "-prec-div", "-prec-sqrt"),
     *("-fmad", "-expt-relaxed-constexpr", "-extended-lambda", "-expt-extended-lambda"),
+    *("-compress-mode", "-no-compress", "-Xfatbin"),
 )
 _OF_THE_HOST = r"-[fm].+|--sysroot|-stdlib|--gcc-toolchain|--gcc-install-dir"
 # They change nothing that a trial looks at, name a file, or need a library at run time.
@@ -37,23 +38,24 @@ class FlagSet(NamedTuple):
     flags: Flags
 
 
-def flag_sets(reaches: Sequence[Reach], facts: Facts) -> dict[FlagSet, list[Reach]]:
+def flag_sets(scans: Sequence[Scan], facts: Facts) -> dict[FlagSet, list[Scan]]:
     """Each set with its units, the largest first."""
-    found: dict[FlagSet, list[Reach]] = {}
-    for reach in reaches:
-        call, commands = reach.unit.call, reach.plumbing.commands
+    found: dict[FlagSet, list[Scan]] = {}
+    for scan in scans:
+        call, commands = scan.unit.call, scan.expansion.commands
         host = commands[0].program if commands else ""
-        if reach.unit.is_cuda:
+        if scan.unit.is_cuda:
             own = CompilerCall("nvcc", tuple(option for option in call.own_options() if option.name in _OF_NVCC))
-            flags = _with_few_targets(own, facts).flags + behind_xcompiler(_host_flags(call))
-            found.setdefault(FlagSet(call.program, host, flags), []).append(reach)
+            for_host = [f"-std={standard}" for standard in call.passed_to_host.values("-std")[-1:]]
+            flags = _with_few_targets(own, facts).flags + behind_xcompiler([*for_host, *_host_flags(call)])
+            found.setdefault(FlagSet(call.program, host, flags), []).append(scan)
         elif host:
             standard = (
                 [f"-std={call.standard}"]
                 if "++" in (call.standard or "") and find_standard(call.standard or "")
                 else []
             )
-            found.setdefault(FlagSet(None, host, (*standard, *_host_flags(call))), []).append(reach)
+            found.setdefault(FlagSet(None, host, (*standard, *_host_flags(call))), []).append(scan)
     return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
 

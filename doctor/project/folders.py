@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpudoctor.intercept.folders import cmake_cache
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.text import cmake_quote, first_errors
 from gpudoctor.project.make import recipe_lines
-from gpudoctor.project.shell import Shell
+from gpudoctor.project.shell import MAKES, Shell
 from gpudoctor.project.steps import Command, is_compiler
 from gpudoctor.project.tools import BuildTools
 from gpudoctor.system.files import read_if_present
-from gpudoctor.watch.folders import cmake_cache
 
 # CMake's old FindCUDA hides each nvcc call in a script. With this in place of the real command, it only shows them.
 _SHOWING_COMMANDS = """
@@ -43,6 +43,9 @@ def read_build_folder(folder: Path, tools: BuildTools) -> None:
             words = command.words
             if "-P" in words[:-1] and "_generated_" in words[-1] and os.path.isfile(words[-1]):
                 _read_find_cuda_script(words, command.directory, tools)
+            elif words[0] in MAKES:
+                tools.steps.hidden[command.directory] = f"make is to run in {command.directory}, and was not followed"
+                tools.steps.may_make_more = True
             else:
                 tools.steps.add(command)
 
@@ -64,13 +67,15 @@ def _cmake_makefile_lines(make: str, folder: Path, tools: BuildTools) -> list[tu
     for target in _default_targets(folder):
         rules = f"{target}/build.make"
         if not (folder / target / "flags.make").is_file():
-            # A custom target may start another make, which even a dry run would run.
             tools.steps.note_made(re.findall(r"(?m)^([^\s#:]+):", read_if_present(folder / rules)))
             tools.steps.may_make_more = True
             if "$(MAKE)" in read_if_present(folder / rules):
-                tools.steps.gaps.append(f"{Path(target).stem} is a project of its own")
+                tools.steps.hidden[target] = f"{Path(target).stem} is a project of its own"
                 continue
-        command = [make, "-n", "-k", "-B", "--trace", "-f", rules, f"{target}/depend", f"{target}/build"]
+        # Even a dry run would run a line that has $(MAKE) in it.
+        inert = tools.workspace.new_folder() / "build.make"
+        inert.write_text(read_if_present(folder / rules).replace("$(MAKE)", "make"), encoding="utf-8")
+        command = [make, "-n", "-k", "-B", "--trace", "-f", str(inert), f"{target}/depend", f"{target}/build"]
         lines += [line[:2] for line in recipe_lines(tools.listing(command, folder)[1], str(folder), tools)]
         for name in ("dlink.txt", "link.txt"):
             own_folder = str((folder / target).parent.parent)

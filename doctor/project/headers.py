@@ -5,16 +5,16 @@ import re
 from typing import NamedTuple
 
 from gpudoctor.compile.inputs import parse_dependencies
-from gpudoctor.project.units import Compilers, Plumbing, Unit, bare
+from gpudoctor.project.units import Compilers, Expansion, Unit, bare
 from gpudoctor.system.workspace import Workspace
 from gpudoctor.toolchain.call import CompilerCall
 
 
-class Reach(NamedTuple):
+class Scan(NamedTuple):
     """What preprocessing one unit showed."""
 
     unit: Unit
-    plumbing: Plumbing
+    expansion: Expansion
     # Absolute paths, the source among them.
     files: tuple[str, ...] = ()
     # As they are written in the #include.
@@ -23,18 +23,18 @@ class Reach(NamedTuple):
     timed_out: bool = False
 
 
-def reach_of(unit: Unit, compilers: Compilers, workspace: Workspace) -> Reach:
+def scan_headers(unit: Unit, compilers: Compilers, workspace: Workspace) -> Scan:
     """-MG lists a header that is missing and goes on, so one pass finds them all."""
-    plumbing = compilers.plumbing(unit.call, unit.directory, os.path.splitext(unit.source)[1])
+    expansion = compilers.expand(unit.call, unit.directory, os.path.splitext(unit.source)[1])
     files: dict[str, None] = {}
     missing: dict[str, None] = {}
     errors = ""
     listing = workspace.new_folder() / "headers.d"
-    for command in _passes(plumbing.commands):
+    for command in _passes(expansion.commands):
         words = [*bare(command).command, "-w", "-M", "-MG", "-MT", "x", "-MF", str(listing), unit.source]
         result = compilers.run(words, unit.directory)
         if result.ended == "timeout":
-            return Reach(unit, plumbing, timed_out=True)
+            return Scan(unit, expansion, timed_out=True)
         if not result.ok:
             errors = errors or result.output or f"{command.program} {result.ending}"
         for name in parse_dependencies(os.fsdecode(listing.read_bytes())) if listing.exists() else ():
@@ -44,7 +44,7 @@ def reach_of(unit: Unit, compilers: Compilers, workspace: Workspace) -> Reach:
             else:
                 missing[name] = None
     listing.unlink(missing_ok=True)
-    return Reach(unit, plumbing, tuple(map(os.path.normpath, files)), tuple(missing), errors)
+    return Scan(unit, expansion, tuple(map(os.path.normpath, files)), tuple(missing), errors)
 
 
 def _passes(commands: list[CompilerCall]) -> list[CompilerCall]:

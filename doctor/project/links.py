@@ -1,12 +1,13 @@
 """What a link will lack, as its own linker resolves it."""
 
+import glob
 import os
 import re
 from collections.abc import Container, Iterator, Sequence
 
-from gpudoctor.checks.catalogue import with_cmake_name, with_link_name
+from gpudoctor.checks.catalogue import number_of_file, with_cmake_name, with_link_name
 from gpudoctor.logs.shapes import missing_names
-from gpudoctor.model.project import FailedStep, Need
+from gpudoctor.model.project import OTHER_RUNTIME, FailedStep, Need
 from gpudoctor.project.steps import Call
 from gpudoctor.project.units import Compilers, bare
 from gpudoctor.system.workspace import Workspace
@@ -52,10 +53,20 @@ class Links:
                 yield FailedStep("link", place, line[0])
                 return
 
+    def other_runtime(self, link: Call, cuda: int) -> Iterator[FailedStep]:
+        """A folder that the link names, and whose runtime is of another major release than the objects'."""
+        folders = (link.absolute(name) for name in link.call.values("-L"))
+        first = next((folder for folder in folders if glob.glob(f"{glob.escape(folder)}/libcudart[._]*")), None)
+        if first and (link.call.family == "nvcc" or any(name.startswith("cudart") for name in link.call.libraries)):
+            majors = {number_of_file(name) for name in glob.glob("libcudart.so.*", root_dir=first)}
+            if majors and str(cuda) not in majors:
+                said = f"{OTHER_RUNTIME} {first}, of CUDA {min(majors)}, for code that nvcc {cuda} compiled"
+                yield FailedStep("link", f"the link of {os.path.basename(link.call.last('-o') or 'a.out')}", said)
+
     def _try(self, link: Call) -> str:
         if link.call.has("-dlink", "-lib"):
             return ""
-        commands = self._compilers.plumbing(bare(link.call).without("-x"), link.directory, ".o").commands
+        commands = self._compilers.expand(bare(link.call).without("-x"), link.directory, ".o").commands
         if not commands:
             return ""
         words = tuple(word for option in commands[-1].own_options() for word in self._searching(option))

@@ -43,10 +43,13 @@ class RecipeLine(NamedTuple):
 def read_makefile(makefile: Path, arguments: Sequence[str], tools: BuildTools) -> None:
     """Note the steps for these variables and targets."""
     if make := tools.find("make"):
-        # The arguments may name another file, and make would read both.
-        default = next((name for name in MAKEFILES if makefile.with_name(name).exists()), None)
-        named = [] if makefile.name == default else ["-f", makefile.name]
-        _dry_run(make, [*named, *arguments], makefile.parent, tools, set())
+        _dry_run(make, [*naming(makefile), *arguments], makefile.parent, tools, set())
+
+
+def naming(makefile: Path) -> list[str]:
+    """The option that makes make read it, if it needs one. The arguments may name another, and make would read both."""
+    default = next((name for name in MAKEFILES if makefile.with_name(name).exists()), makefile.name)
+    return [] if makefile.name == default else ["-f", makefile.name]
 
 
 def _dry_run(make: str, arguments: Sequence[str], folder: Path, tools: BuildTools, done: set[tuple[str, ...]]) -> None:
@@ -65,7 +68,7 @@ def _dry_run(make: str, arguments: Sequence[str], folder: Path, tools: BuildTool
                 done.add((step.directory, *step.words))
                 if not (step.is_required and os.path.isdir(step.directory)):
                     why = "does not exist yet" if step.is_required else "the build may do without"
-                    tools.steps.gaps.append(f"make is to run in {step.directory}, which {why}")
+                    tools.steps.hidden[step.directory] = f"make is to run in {step.directory}, which {why}"
                     continue
                 inner = replace(tools, environ=step.environ or tools.environ)
                 _dry_run(make, step.words[1:], Path(step.directory), inner, done)
@@ -73,9 +76,9 @@ def _dry_run(make: str, arguments: Sequence[str], folder: Path, tools: BuildTool
     if any(_stops_the_build(line, tools) for line in errors) or not (result.ok or errors):
         # What a Makefile says of a missing tool, it says with $(info) as often as with $(error).
         said = "" if tools.steps.calls else text
-        tools.failed("make", said + result.output)
+        tools.failed("make", said + result.output, result.refused)
     elif not result.ok:
-        tools.steps.gaps.append(f"make's dry run stopped short: {errors[0]}")
+        tools.steps.hidden[str(folder)] = f"make's dry run stopped short: {errors[0]}"
 
 
 def _environments(exports: Path) -> dict[str, Mapping[str, str]]:
@@ -87,6 +90,12 @@ def _environments(exports: Path) -> dict[str, Mapping[str, str]]:
         if "PWD" in environ and "PATH" in environ:
             found[os.path.realpath(environ["PWD"])] = environ
     return found
+
+
+def recipe_commands(text: str, directory: str, tools: BuildTools) -> Iterator[Command]:
+    """The commands in the output of a dry run whose recipes have make's own environment."""
+    shell = Shell(tools)
+    return (command for line in recipe_lines(text, directory, tools) for command in _commands(line, shell))
 
 
 def _commands(line: RecipeLine, shell: Shell) -> Iterator[Command]:

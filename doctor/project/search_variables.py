@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpudoctor.intercept.calls import with_nvcc_variables
 from gpudoctor.system.workspace import NVCC_FLAG_VARIABLES
 from gpudoctor.toolchain.call import CompilerCall
-from gpudoctor.watch.calls import with_nvcc_variables
 
 _FOLDER_OPTIONS = {"CPATH": "-I", "C_INCLUDE_PATH": "-isystem", "CPLUS_INCLUDE_PATH": "-isystem", "LIBRARY_PATH": "-L"}
 SEARCH_VARIABLES = ("PATH", "NVCC_CCBIN", *NVCC_FLAG_VARIABLES, *_FOLDER_OPTIONS)

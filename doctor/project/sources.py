@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from gpudoctor.checks import changes
 from gpudoctor.project.conditions import outside_conditions, surely_included
-from gpudoctor.project.headers import Reach
+from gpudoctor.project.headers import Scan
 from gpudoctor.system.files import read_if_present
 
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'""", re.DOTALL)
 _NAME = re.compile(r"\b[A-Za-z_]\w*(?:::\w+)*")
 _MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\r?\n|.)*)")
+_MODULE = re.compile(r"(?m)^\s*(export\s+)?(import|module)\b")
 # Roughly: a template's name, and all up to the next template.
 _TEMPLATE = re.compile(r"(?s)\btemplate\s*<[^{(;]{0,400}?(\w+)\s*(?:[({]|:\s)(.*?)(?=\ntemplate\b|\Z)")
 # A name that one file uses rightly is most often used rightly in all, so a large project is not compiled whole.
@@ -23,9 +24,11 @@ MOST_FILES_FOR_A_NAME = 4
 class Proof(NamedTuple):
     """A unit that is worth compiling."""
 
-    reach: Reach
+    scan: Scan
     # Old names fail on new architectures, and new instructions on old ones.
     on_oldest_arch: bool
+    # Nothing in it is suspect, so it is left out if it is slow.
+    is_sample: bool = False
 
 
 class Sources:
@@ -40,26 +43,29 @@ class Sources:
         self._suspects = functools.cache(lambda file: sorted(n for n in self._names(file) if any(self._known(n))))
         self._wrappers = functools.cache(lambda name, file: _wrappers_of(name, self._code(file)))
 
-    def place_of_include(self, header: str, reach: Reach) -> str:
+    def place_of_include(self, header: str, scan: Scan) -> str:
         """The file and line that include a header. The project's own files are searched first."""
         included = re.compile(rf'(?m)^[ \t]*#[ \t]*include[ \t]*["<]{re.escape(header)}[">]')
-        for file in sorted(reach.files, key=lambda file: not self.is_own(file)):
+        for file in sorted(scan.files, key=lambda file: not self.is_own(file)):
             text = read_if_present(file)
             if match := included.search(text):
                 return f"{file}:{text.count(chr(10), 0, match.start()) + 1}"
-        return reach.unit.source
+        return scan.unit.source
 
-    def proofs(self, reaches: Sequence[Reach], oldest: Mapping[str, int]) -> list[Proof]:
+    def proofs(self, scans: Sequence[Scan], oldest: Mapping[str, int]) -> list[Proof]:
         """The fewest units that between them reach each suspect. `oldest` is each source's oldest architecture."""
         covered: dict[str, set[tuple[str, bool]]] = {}
         proofs = []
-        for reach in sorted(reaches, key=lambda reach: (bool(reach.missing), os.path.getsize(reach.unit.source))):
+        for scan in sorted(
+            scans,
+            key=lambda scan: (bool(scan.missing), os.path.getsize(scan.unit.source)),
+        ):
             ways = set()
-            own = list(filter(self.is_own, reach.files))
+            own = list(filter(self.is_own, scan.files))
             for file, name in ((each, name) for each in own for name in self._suspects(each)):
                 change, first_arch = self._known(name)
-                too_new = oldest.get(reach.unit.source, 999) < first_arch
-                is_gone = change and not (change.header and _includes(reach, change.header))
+                too_new = oldest.get(scan.unit.source, 999) < first_arch
+                is_gone = change and not (change.header and _includes(scan, change.header))
                 places = covered.setdefault(name, set())
                 if not (too_new or is_gone) or len(places) >= MOST_FILES_FOR_A_NAME or (file, True) in places:
                     continue
@@ -69,14 +75,25 @@ class Sources:
                 if (file, is_used) not in places:
                     places.add((file, is_used))
                     ways.add(too_new)
-            proofs += [Proof(reach, way) for way in sorted(ways)]
+            proofs += [Proof(scan, way) for way in sorted(ways)]
         return proofs
 
-    def conditional_suspect(self, reach: Reach) -> str | None:
+    def sample(self, scans: Sequence[Scan], count: int) -> list[Proof]:
+        """Units that between them reach the most headers, since a toolchain's faults mostly show in those."""
+        left = {scan.unit.source: scan for scan in scans if not _MODULE.search(self._code(scan.unit.source))}
+        reached: set[str] = set()
+        chosen: list[Proof] = []
+        while left and len(chosen) < count:
+            scan = max(left.values(), key=lambda scan: len(set(scan.files) - reached))
+            reached.update(left.pop(scan.unit.source).files)
+            chosen.append(Proof(scan, on_oldest_arch=True, is_sample=True))
+        return chosen
+
+    def conditional_suspect(self, scan: Scan) -> str | None:
         """A removed or changed name that the unit has under some #if."""
-        own = list(filter(self.is_own, reach.files))
+        own = list(filter(self.is_own, scan.files))
         suspects = [(file, name) for file in own for name in self._suspects(file) if self._known(name)[0]]
-        sure = surely_included(reach.unit.source, own)[0] if suspects else []
+        sure = surely_included(scan.unit.source, own)[0] if suspects else []
         for file, name in suspects:
             if file not in sure or outside_conditions(self._code(file)).count(name) < self._code(file).count(name):
                 return name
@@ -117,5 +134,5 @@ def _spellings(name: str) -> Iterator[str]:
         yield from ("::".join(parts[:2]), *parts)
 
 
-def _includes(reach: Reach, header: str) -> bool:
-    return any(file.endswith(f"/{header}") for file in reach.files)
+def _includes(scan: Scan, header: str) -> bool:
+    return any(file.endswith(f"/{header}") for file in scan.files)

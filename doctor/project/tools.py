@@ -4,12 +4,11 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpudoctor.cmake import EXAMINING, WOULD_STOP
 from gpudoctor.model.errors import UsageError
-from gpudoctor.model.project import OWN_CHECK, FailedStep, Need
+from gpudoctor.model.project import EXAMINING, OWN_CHECK, WOULD_STOP, FailedStep, Need
 from gpudoctor.project.steps import Steps
 from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import Workspace
@@ -17,6 +16,7 @@ from gpudoctor.system.workspace import Workspace
 # Configuring is many tool calls in one.
 _CONFIGURE_TIMEOUTS = 5
 _OUTPUT_KEPT = 40_000
+_MOST_REFUSED = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,8 @@ class BuildTools:
     environ: Mapping[str, str]
     workspace: Workspace
     steps: Steps
+    # What has their compiler calls edited.
+    loading: Mapping[str, str] = field(default_factory=dict)
 
     def find(self, program: str) -> str | None:
         """Its path. If there is none, that is noted as a need."""
@@ -34,13 +36,18 @@ class BuildTools:
             self.steps.needs.append(Need("program", program, "the build"))
         return path
 
+    def attempt(self, command: Sequence[str], folder: Path, **variables: str) -> Result:
+        """Run it for as long as configuring may take."""
+        limit = self.workspace.timeout * _CONFIGURE_TIMEOUTS
+        return self.workspace.processes.run(command, limit, {**self.environ, **self.loading, **variables}, str(folder))
+
     def run(self, command: Sequence[str], folder: Path, **variables: str) -> Result:
         """Run it to its end. One that takes too long raises UsageError, since nothing is known then."""
-        limit = self.workspace.timeout * _CONFIGURE_TIMEOUTS
-        result = self.workspace.processes.run(command, limit, {**self.environ, **variables}, str(folder))
+        result = self.attempt(command, folder, **variables)
         if result.ended in ("timeout", "flooded"):
             name = os.path.basename(command[0])
             raise UsageError(f"{name} {result.ending}; --timeout allows it {_CONFIGURE_TIMEOUTS} times its value")
+        self.steps.note_refused(result.refused)
         return result
 
     def listing(self, command: Sequence[str], folder: Path) -> tuple[Result, str]:
@@ -55,9 +62,11 @@ class BuildTools:
         for verdict in dict.fromkeys(re.findall(f"{WOULD_STOP}(.*)", result.output)):
             self.failed(OWN_CHECK, verdict)
         if not result.ok:
-            self.failed(os.path.basename(command[0]), result.output or f"it {result.ending}")
+            self.failed(os.path.basename(command[0]), result.output or f"it {result.ending}", result.refused)
         return result.ok
 
-    def failed(self, tool: str, output: str) -> None:
+    def failed(self, tool: str, output: str, refused: tuple[str, ...] = ()) -> None:
         """Note that configuring failed. The cause is at the end."""
-        self.steps.failures.append(FailedStep("configure", tool, output[-_OUTPUT_KEPT:]))
+        self.steps.failures.append(
+            FailedStep("configure", tool, output[-_OUTPUT_KEPT:], refused=refused[:_MOST_REFUSED])
+        )

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ class Unit(NamedTuple):
         return self.call.family == "nvcc" and (self.call.last("-x") == "cu" or self.source.endswith(".cu"))
 
 
-class Plumbing(NamedTuple):
+class Expansion(NamedTuple):
     """What a call comes to. If nvcc refused it, `call` is the nearest that it takes, so that more can be learnt."""
 
     call: CompilerCall
@@ -64,16 +65,22 @@ def units_of(calls: Sequence[Call]) -> list[Unit]:
 
 def bare(call: CompilerCall) -> CompilerCall:
     """The call less its inputs, its stage, and all that writes a file."""
+    # clang reads a precompiled header, which is not built yet, in place of the header that is named beside it.
+    flags = re.sub(r"(-Xclang\0)?-include-pch\0(-Xclang\0)?[^\0]*\0", "", "".join(f"{word}\0" for word in call.flags))
+    call = CompilerCall.of_command([call.program, *flags.split("\0")[:-1]], call.family).without(INPUT, *_STAGES)
+    return without_outputs(call).rewriting(lambda option: () if (option.name, option.value) == ("-x", "none") else None)
+
+
+def without_outputs(call: CompilerCall) -> CompilerCall:
+    """The call less all that names a file to write."""
 
     def edit(option: Option) -> Flags | None:
         writes = option.name in _WRITING or option.name.startswith("-fdump-")
         lists_headers = option.name == "-Wp" and (option.value or "").startswith("-M")
-        return () if writes or lists_headers or (option.name, option.value) == ("-x", "none") else None
+        writes_a_map = option.name in ("-Wl", "-Xlinker") and re.search("-Map|--dependency-file", option.value or "")
+        return () if writes or lists_headers or writes_a_map else None
 
-    # clang reads a precompiled header, which is not built yet, in place of the header that is named beside it.
-    flags = re.sub(r"(-Xclang\0)?-include-pch\0(-Xclang\0)?[^\0]*\0", "", "".join(f"{word}\0" for word in call.flags))
-    call = CompilerCall.of_command([call.program, *flags.split("\0")[:-1]], call.family)
-    return call.without(INPUT, *_STAGES).rewriting(edit, host_too=True)
+    return call.rewriting(edit, host_too=True)
 
 
 class Compilers:
@@ -82,14 +89,20 @@ class Compilers:
     def __init__(self, environ: Mapping[str, str], workspace: Workspace) -> None:
         self._environ = {**environ, "LC_ALL": "C", "TMPDIR": str(workspace.scratch)}
         self._workspace = workspace
-        self._known: dict[tuple[str, Flags, str], Plumbing] = {}
+        self._known: dict[tuple[str, Flags, str], Expansion] = {}
         self._lock = threading.Lock()
+
+    def within(self, seconds: float) -> "Compilers":
+        """The same compilers, with less time for a call."""
+        return Compilers(self._environ, replace(self._workspace, timeout=min(seconds, self._workspace.timeout)))
 
     def run(self, command: Sequence[str], directory: str) -> Result:
         """A folder that the build has yet to make is made if it is ours, since relative paths start there."""
         if Path(directory).resolve().is_relative_to(self._workspace.scratch.resolve()):
             os.makedirs(directory, exist_ok=True)
-        return self._workspace.processes.run(command, self._workspace.timeout, self._environ, directory)
+        result = self._workspace.processes.run(command, self._workspace.timeout, self._environ, directory)
+        result.raise_if_refused(command[0])
+        return result
 
     def find(self, program: str, directory: str) -> str | None:
         """The absolute path of a program that a call names."""
@@ -98,17 +111,17 @@ class Compilers:
         )
         return os.path.abspath(found) if found else None
 
-    def plumbing(self, call: CompilerCall, directory: str, suffix: str) -> Plumbing:
+    def expand(self, call: CompilerCall, directory: str, suffix: str) -> Expansion:
         """For a bare call and an input with this suffix: the host compiler's commands, less their input."""
         if call.family != "nvcc":
-            return Plumbing(call, [call])
+            return Expansion(call, [call])
         key = (directory, call.command, suffix)
         with self._lock:
             if key not in self._known:
                 self._known[key] = self._ask_nvcc(call, directory, suffix)
             return self._known[key]
 
-    def _ask_nvcc(self, call: CompilerCall, directory: str, suffix: str) -> Plumbing:
+    def _ask_nvcc(self, call: CompilerCall, directory: str, suffix: str) -> Expansion:
         refusal = ""
         stage = [] if suffix == ".o" else ["-c"]
         without_targets = call.without(*TARGET_OPTIONS, "-dlto")
@@ -116,10 +129,10 @@ class Compilers:
             # In CUDA 12, a dry run with threads fails on the outputs that it has only pretended to write.
             result = self.run([*attempt.without("-t").command, "--dryrun", *stage, _PLACEHOLDER + suffix], directory)
             if result.ok:
-                return Plumbing(attempt, list(_host_commands(result.output, _PLACEHOLDER + suffix)), refusal)
+                return Expansion(attempt, list(_host_commands(result.output, _PLACEHOLDER + suffix)), refusal)
             said = "\n".join(line for line in result.output.splitlines() if not line.startswith("#$ "))
             refusal += f"{said or f'nvcc {result.ending}'}\n"
-        return Plumbing(call, [], refusal)
+        return Expansion(call, [], refusal)
 
 
 def _host_commands(dry_run: str, name: str) -> Iterator[CompilerCall]:

@@ -1,7 +1,9 @@
 """The parts of a report for people, before a format gives them a look."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from gpudoctor.model.report import Location
 
 Tone = Literal["good", "warning", "error", "info", "plain", "quiet"]
 
@@ -30,6 +32,7 @@ class Entry(NamedTuple):
     tone: Tone
     details: list[tuple[str, str]]
     code: str = ""
+    location: Location | None = None
 
 
 class Gap(NamedTuple):
@@ -37,3 +40,5 @@ class Gap(NamedTuple):
 
 
 Block = Line | Table | Entry | Gap
+# From a command's result, and whether it is wanted in full, to what is said. The verdict is last, where the eye lands.
+Outline = Callable[[Any, bool], Iterable[Block]]

@@ -1,20 +1,30 @@
 """The entries that the reports of several commands share."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 
-from gpudoctor.model.results.check import CaseResult, Finding
+from gpudoctor.model.report import CaseResult, Finding
 from gpudoctor.report.blocks import Entry, Line
 
+_MOST_DETAILS = 6
+_MOST_FIXES = 2
 
-def finding_entry(finding: Finding, verbose: bool) -> Entry:
-    """What was seen and what helps; with `verbose`, also the cause and the sources."""
-    details = [("seen", line) for line in finding.evidence]
+
+def finding_entry(finding: Finding, verbose: bool, most: int = _MOST_DETAILS) -> Entry:
+    """What was seen and what helps, in at most that many lines; with `verbose`, all, and the cause and the sources."""
+    seen, remedies = list(finding.evidence), finding.remedies
+    if not verbose:
+        is_settled = any(remedy.verified for remedy in remedies[:1])
+        remedies = remedies[: 1 if is_settled or most <= min(len(seen), 3) + 1 else _MOST_FIXES]
+        if len(seen) > (room := max(1, most - len(remedies))):
+            seen[room - 1 :] = [f"{seen[room - 1]} (-v shows more)"]
+    details = [("seen", line) for line in seen]
     if finding.cause and verbose:
         details.append(("why", finding.cause))
-    details += [("fix", f"verified: {remedy.text}" if remedy.verified else remedy.text) for remedy in finding.remedies]
+    details += [("fix", f"verified: {remedy.text}" if remedy.verified else remedy.text) for remedy in remedies]
     details += [("source", source) for source in finding.sources if verbose]
     code = "\n".join(remedy.snippet for remedy in finding.remedies if remedy.snippet)
-    return Entry(f"{finding.severity}[{finding.id}]", finding.title, finding.severity, details, code)
+    return Entry(f"{finding.severity}[{finding.id}]", finding.title, finding.severity, details, code, finding.location)
 
 
 def failure_entry(case: CaseResult, headline: str) -> Entry:
@@ -23,9 +33,12 @@ def failure_entry(case: CaseResult, headline: str) -> Entry:
     return Entry(case.status, headline, "error", details)
 
 
-def cost_of_debug(findings: Sequence[Finding], fix: str) -> Line:
-    """What a Debug fallback costs, and the way out. `fix` is how verified remedies are asked for."""
-    bans = [finding for finding in findings if finding.forbids_release]
-    can_fix = all(any(remedy.verified for remedy in ban.remedies) for ban in bans)
-    way_out = f"{fix} keeps Release" if can_fix else "No fix that keeps Release was verified here"
-    return Line(f"Debug is slow: ggml's quantisation ran 3 to 8 times slower. {way_out}.")
+def naming_repair(findings: Sequence[Finding], arguments: Sequence[str]) -> Iterator[Line]:
+    """The last line of a report, if `repair` can mend what fails it or keeps it from Release."""
+    curable = [each for each in findings if each.repairable and (each.severity == "error" or each.forbids_release)]
+    command = f"`{shlex.join(['gpudoctor', 'repair', *arguments])}`"
+    if errors := dict.fromkeys(each.id for each in curable if not each.forbids_release):
+        is_all = all(each in curable for each in findings if each.severity == "error")
+        yield Line(f"Next: {command} fixes {'this' if is_all else ', '.join(errors)}, without root.")
+    elif curable and all(each in curable for each in findings if each.severity == "error"):
+        yield Line(f"Next: {command} keeps Release, which runs several times faster.")

@@ -4,11 +4,10 @@ from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.model.facts import Library, ProjectBuild
 
 
-def libraries_row(found: dict[str, Library], verbose: bool) -> str:
-    """The common ones, or all: those that a build finds, those that it could be led to, and those that are missing."""
-    shown = [entry for entry in LIBRARIES.values() if entry.is_common or verbose]
+def libraries_row(found: dict[str, Library]) -> str:
+    """Those that a build finds, those that it could be led to, and those that are missing."""
     groups: dict[str, list[str]] = {"": [], "off the search path: ": [], "missing: ": []}
-    for entry in shown:
+    for entry in LIBRARIES.values():
         library, name = found.get(entry.id), entry.title.removeprefix("the ").partition(" (")[0]
         if library is None:
             groups["missing: "].append(name)
@@ -24,7 +23,7 @@ def project_row(project: ProjectBuild) -> str:
         return f"{project.path} ({project.system}): no compiler call could be learnt"
     parts = [f"{_counted(project.sources, 'source')} ({project.cuda_sources} CUDA)", _counted(project.links, "link")]
     if project.compiled:
-        parts.append(f"{project.compiled} compiled on suspicion")
+        parts.append(f"{project.compiled} compiled")
     return f"{project.path} ({project.system}): {', '.join(parts)}"
 
 

@@ -1,32 +1,32 @@
 """Judging a machine that is not this one."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from gpudoctor.checks import tables
+from gpudoctor.checks import gpus, tables
 from gpudoctor.model.errors import UsageError, unknown
-from gpudoctor.model.facts import Component, Driver, Facts, Gpu, Host, Nvrtc, Outcome, Python, Toolkit
+from gpudoctor.model.facts import CMake, Driver, Facts, Gpu, Host, Nvrtc, Outcome, Python, Toolkit
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.toolchain import archs
-from gpudoctor.toolchain.versions import major, parse_version, release
+from gpudoctor.toolchain.versions import major, parse_version
 
-# Each component's name is a key too.
-_KEYS = ("gcc", "clang", "nvcc", "glibc", "driver", "gpu", "torch")
+_KEYS = ("gcc", "clang", "nvcc", "glibc", "driver", "gpu", "torch", "cmake")
 
 
-def parse_assumptions(pairs: Iterable[str], components: Collection[str]) -> dict[str, str]:
+def parse_assumptions(pairs: Iterable[str]) -> dict[str, str]:
     """The values of --assume, checked and in one spelling."""
     assumed: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.lower().partition("="))
         if not equals:
             raise UsageError(f"--assume takes KEY=VALUE, such as gcc=5.4, not '{pair}'")
-        if key not in _KEYS and key not in components:
-            raise unknown("--assume key", key, (*_KEYS, *components))
+        key = "nvcc" if key == "cuda" else key
+        if key not in _KEYS:
+            raise unknown("--assume key", key, _KEYS)
         try:
             if key == "gpu":
-                value = _gpus(f"{assumed.get(key, '')} {value}")
+                value = _gpus(f"{assumed.get(key, '')},{value}")
             elif key == "torch":
                 _torch(value)
             else:
@@ -44,15 +44,26 @@ def parse_assumptions(pairs: Iterable[str], components: Collection[str]) -> dict
 
 
 def _gpus(text: str) -> str:
-    return ",".join(dict.fromkeys(archs.dotted(archs.parse_capability(word)) for word in archs.parse_list(text)))
+    """Names hold spaces, so only commas part them."""
+    numbers: list[int] = []
+    for item in filter(str.strip, text.split(",")) if text.strip(", ") else [text]:
+        try:
+            named = gpus.capability_of(item)
+            numbers += [named] if named else map(archs.parse_capability, archs.parse_list(item))
+        except UsageError as error:
+            raise UsageError(f"{error}; or name the GPU, such as H100 or 'RTX 4090'") from error
+    return ",".join(dict.fromkeys(map(archs.dotted, numbers)))
 
 
 def _torch(version: str) -> Python:
-    match = re.fullmatch(r"([^+]+)(?:\+(?:cpu|cu([0-9]{1,2})([0-9])))?", version)
+    match = re.fullmatch(r"([^+]+)(?:\+(cpu|cu([0-9]{1,2})([0-9])))?", version)
     if not match:
         raise UsageError(f"'{version}' is not a torch version such as 2.6.0+cu124")
-    parse_version(match[1])
-    return Python("assumed", named=True, torch=version, torch_cuda=f"{match[2]}.{match[3]}" if match[2] else "")
+    plain = parse_version(match[1])
+    cuda = f"{match[3]}.{match[4]}" if match[3] else "" if match[2] else tables.default_cuda_of_torch(plain)
+    if not (cuda or match[2]):
+        raise UsageError(f"the CUDA of torch {plain} is not known; give its tag, as in {plain}+cu130")
+    return Python("assumed", named=True, torch=version, torch_cuda=cuda, torch_archs=tables.archs_of_torch(plain, cuda))
 
 
 def apply(facts: Facts, assumed: Mapping[str, str], book: RuleBook) -> Facts:
@@ -67,21 +78,24 @@ def apply(facts: Facts, assumed: Mapping[str, str], book: RuleBook) -> Facts:
         facts = replace(facts, host=replace(facts.host, glibc=assumed["glibc"]))
     if "nvcc" in assumed:
         facts = replace(facts, toolkit=_toolkit(assumed["nvcc"]), libraries=None, project=None)
-    components = {name: Component("assumed", version=version) for name, version in assumed.items() if name not in _KEYS}
-    facts = replace(facts, components=facts.components | components)
+    if "cmake" in assumed:
+        facts = replace(facts, cmake=CMake("assumed", version=assumed["cmake"]))
     if version := assumed.get("driver"):
-        facts = replace(facts, driver=Driver("assumed", version=version, cuda=tables.cuda_of_driver(version)), gpus=())
+        cuda = tables.cuda_of_driver(version)
+        detail = "" if cuda else "it is newer than gpudoctor knows"
+        facts = replace(facts, driver=Driver("assumed", detail, version=version, cuda=cuda), gpus=())
     if "gpu" in assumed:
         capabilities = map(archs.parse_capability, assumed["gpu"].split(","))
-        gpus = tuple(Gpu(index, "assumed GPU", number) for index, number in enumerate(capabilities))
-        facts = replace(facts, gpus=gpus, driver=facts.driver if facts.gpus or "driver" in assumed else Driver())
+        named = tuple(Gpu(index, "assumed GPU", number) for index, number in enumerate(capabilities))
+        facts = replace(facts, gpus=named, driver=facts.driver if facts.gpus or "driver" in assumed else Driver())
     # The environment that gpudoctor runs in says nothing of another machine's. One that is named is meant to go there.
     if "torch" in assumed:
-        facts = replace(facts, python=_torch(assumed["torch"]), nvrtc=Nvrtc())
-    elif assumed.keys() & {"nvcc", "driver", "gpu"} and not facts.python.named:
-        facts = replace(
-            facts, python=Python(path=facts.python.path, site_packages=facts.python.site_packages), nvrtc=Nvrtc()
+        facts = replace(facts, python=_torch(assumed["torch"]), nvrtc=Nvrtc(), jit_compilers=())
+    elif assumed.keys() & {"nvcc", *(() if facts.python.active else ("driver", "gpu"))} and not facts.python.named:
+        bare = Python(
+            path=facts.python.path, site_packages=facts.python.site_packages, installer=facts.python.installer
         )
+        facts = replace(facts, python=bare, nvrtc=Nvrtc(), jit_compilers=())
     facts = replace(facts, assumed={**facts.assumed, **assumed})
     kept = tuple(outcome for outcome in facts.trials if _still_counts(outcome, facts, book))
     return replace(facts, trials=kept, attempts=facts.attempts if kept == facts.trials else ())
@@ -100,10 +114,10 @@ def _still_counts(outcome: Outcome, facts: Facts, book: RuleBook) -> bool:
 
 def _toolkit(version: str) -> Toolkit:
     version = version if "." in version else f"{version}.0"
-    tabled = release(version) <= release(tables.newest_cuda())
+    tabled = not tables.is_beyond(version)
     return Toolkit(
         "assumed",
-        detail="" if tabled else f"its limits are unknown: the tables end at CUDA {tables.newest_cuda()}",
+        detail="" if tabled else f"it is newer than gpudoctor knows: the tables end at CUDA {tables.newest_cuda()}",
         version=version,
         archs=tables.archs_of(version) if tabled else (),
         standards=tables.standards_of(version) if tabled else (),

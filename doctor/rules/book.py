@@ -4,7 +4,7 @@ import functools
 import importlib
 import os
 import re
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -23,9 +23,9 @@ from gpudoctor.toolchain.quoting import refuse_shell_flags
 
 @functools.cache
 def bundled() -> RuleBook:
-    """The rules and trials in checks/rules, with checks/messages. The tests check them, so that each run need not."""
+    """The rules and trials in checks/rules. The tests check them, so that each run need not."""
     book = RuleBook({}, {})
-    for module in _modules("rules"):
+    for module in _modules():
         for value in vars(module).values():
             if isinstance(value, Rule):
                 _check_id("rule", value.id, book.rules)
@@ -33,26 +33,23 @@ def bundled() -> RuleBook:
             elif isinstance(value, Trial):
                 _check_id("trial", value.id, book.trials)
                 book.trials[value.id] = replace(value, source=str(FOLDER / "trials" / value.source))
-    for module in _modules("messages"):
-        for name, signatures in module.MESSAGES.items():
-            book.rules[name] = replace(book.rules[name], signatures=book.rules[name].signatures + signatures)
     return book
 
 
-def _modules(folder: str) -> Iterator[ModuleType]:
-    for file in sorted(os.listdir(FOLDER / folder)):
+def _modules() -> Iterator[ModuleType]:
+    for file in sorted(os.listdir(FOLDER / "rules")):
         if file.endswith(".py") and not file.startswith("_"):
-            yield importlib.import_module(f"gpudoctor.checks.{folder}.{file[:-3]}")
+            yield importlib.import_module(f"gpudoctor.checks.rules.{file[:-3]}")
 
 
-def extended(rules: Sequence[Rule], trials: Sequence[Trial], folder: Path, components: Collection[str]) -> RuleBook:
+def extended(rules: Sequence[Rule], trials: Sequence[Trial], folder: Path) -> RuleBook:
     """The bundled book with a project's entries, whose trial sources lie under `folder`."""
-    book = RuleBook(dict(bundled().rules), dict(bundled().trials))
+    book = _making_room(rules, trials)
     for trial in trials:
         _check_id("trial", trial.id, book.trials)
         book.trials[trial.id] = replace(trial, source=str(folder / trial.source))
         try:
-            check_trial(book.trials[trial.id], components)
+            check_trial(book.trials[trial.id])
         except UsageError as error:
             raise UsageError(f"trial '{trial.id}': {error}") from error
     for rule in rules:
@@ -60,25 +57,51 @@ def extended(rules: Sequence[Rule], trials: Sequence[Trial], folder: Path, compo
         book.rules[rule.id] = rule
     for rule in rules:
         try:
-            check_rule(rule, book, components)
+            check_rule(rule, book)
             book.rules[rule.id] = replace(rule, function=_borrowed_function(rule.check))
         except UsageError as error:
             raise UsageError(f"rule '{rule.id}': {error}") from error
     return book
 
 
-def check_trial(trial: Trial, components: Collection[str]) -> None:
+def _making_room(own_rules: Sequence[Rule], own_trials: Sequence[Trial]) -> RuleBook:
+    """The bundled book without these entries' ids. A release may bring an id that a project has used all along."""
+    rule_ids, trial_ids = {rule.id for rule in own_rules}, {trial.id for trial in own_trials}
+    rules = [rule for rule in bundled().rules.values() if rule.id not in rule_ids]
+    # A bundled rule must not judge by a project's program, so its trial stays under another name.
+    names = {name: f"bundled-{name}" if name in trial_ids else name for name in bundled().trials}
+    # Nothing could explain or cure the failure of a trial whose rule is gone.
+    used = {rule.trial for rule in rules} | ({rule.trial for rule in own_rules} - trial_ids)
+    orphans = {rule.trial for rule in bundled().rules.values()} - used
+    return RuleBook(
+        {
+            rule.id: replace(
+                rule,
+                trial=names.get(rule.trial, ""),
+                supersedes=tuple(other for other in rule.supersedes if other not in rule_ids),
+            )
+            for rule in rules
+        },
+        {
+            names[name]: replace(trial, id=names[name])
+            for name, trial in bundled().trials.items()
+            if name not in orphans
+        },
+    )
+
+
+def check_trial(trial: Trial) -> None:
     """Raise UsageError if a trial cannot work."""
     if not trial.source.endswith((".cu", ".cpp", ".cc", ".cxx")) or not os.path.isfile(trial.source):
         raise UsageError(f"{trial.source} is not an existing .cu or .cpp file")
     for condition in (*trial.when, *trial.unless):
-        validate(condition, components)
+        validate(condition)
 
 
-def check_rule(rule: Rule, book: RuleBook, components: Collection[str]) -> None:
+def check_rule(rule: Rule, book: RuleBook) -> None:
     """Raise UsageError if a rule cannot work."""
     for condition in (*rule.when, *rule.untried, *rule.conservative, *(remedy.when for remedy in rule.remedy)):
-        validate(condition, components)
+        validate(condition)
     for phrase in (*rule.log, *rule.log_hint, *rule.trial_log):
         parse_phrase(phrase)
     for cure in rule.cure:
@@ -88,7 +111,7 @@ def check_rule(rule: Rule, book: RuleBook, components: Collection[str]) -> None:
         book.rule(other)
     if rule.trial and rule.trial not in book.trials:
         raise unknown("trial", rule.trial, book.trials)
-    in_code = (rule.check, rule.pattern, rule.function, rule.cases_function, rule.signatures)
+    in_code = (rule.check, rule.pattern, rule.function, rule.cases_function, rule.messages)
     in_keys = (rule.when, rule.untried, rule.conservative, rule.trial, rule.log, rule.log_hint, rule.trial_log)
     if not any((*in_keys, *in_code)) and not (rule.subject == "project" and rule.fires_on):
         raise UsageError("it can never fire; give it `when`, `trial` or `log`")
@@ -108,4 +131,4 @@ def _check_id(kind: str, name: str, taken: Container[str]) -> None:
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise UsageError(f"{kind} id '{name}' must be in kebab-case")
     if name in taken:
-        raise UsageError(f"{kind} id '{name}' is already taken")
+        raise UsageError(f"{kind} id '{name}' is given twice")

@@ -1,31 +1,30 @@
 """The small language of rules: conditions on facts, and text with facts filled in."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 
 from gpudoctor.model.errors import unknown
-from gpudoctor.model.rule import Condition, Trial
+from gpudoctor.model.rule import Condition, FactValues, Trial
 from gpudoctor.toolchain import versions
 
-# A fact may have several values, as `arch` does. An unknown fact has none.
-FactValues = Mapping[str, tuple[str, ...]]
-
-# Each component's name is one of these too.
 VERSION_KEYS = (
     *("gcc", "clang", "libstdcxx", "glibc", "nvcc", "ptxas", "nvrtc", "driver", "driver_cuda"),
-    *("gpu", "arch", "std", "torch", "torch_cuda"),
+    *("gpu", "arch", "std", "torch", "torch_cuda", "cmake"),
 )
-WORD_KEYS = ("family", "machine", "os", "platform", "lto", "torch_builds", "driver_can_suit", "installer")
+WORD_KEYS = (
+    *("family", "machine", "os", "platform", "installer", "driver_age"),
+    *("lto", "torch_builds", "driver_can_suit", "has_host", "one_std"),
+)
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 
 
-def validate(condition: Condition, components: Collection[str]) -> None:
+def validate(condition: Condition) -> None:
     """Raise UsageError for an unknown fact or a bad range."""
     for key, wanted in condition.items():
-        if key in VERSION_KEYS or key in components:
+        if key in VERSION_KEYS:
             versions.parse_range(wanted)
         elif key not in WORD_KEYS:
-            raise unknown("fact", key, (*VERSION_KEYS, *components, *WORD_KEYS))
+            raise unknown("fact", key, (*VERSION_KEYS, *WORD_KEYS))
 
 
 def holds(condition: Condition, values: FactValues) -> bool:

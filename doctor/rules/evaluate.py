@@ -6,19 +6,20 @@ never makes the verdict milder.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from gpudoctor.checks.values import fact_values
 from gpudoctor.model.facts import Configuration, Driver, Facts, Outcome
 from gpudoctor.model.options import Options
-from gpudoctor.model.results.check import SEVERITIES, CaseResult, Severity
-from gpudoctor.model.rule import Condition, Rule, RuleBook, RuleMatch
+from gpudoctor.model.report import SEVERITIES, CaseResult, Severity
+from gpudoctor.model.rule import Condition, FactValues, Fault, Rule, RuleBook, RuleMatch
 from gpudoctor.rules.causes import causes_of
-from gpudoctor.rules.conditions import FactValues, describe, first_holding
+from gpudoctor.rules.conditions import describe, first_holding
 from gpudoctor.rules.failed_trials import account_for, failures, trial_of
 from gpudoctor.rules.miscompiles import left_to_versions, proof
 from gpudoctor.rules.projects import project_faults
-from gpudoctor.rules.values import fact_values
+from gpudoctor.toolchain.versions import release
 
 # The trial whose absence lets a rule's `untried` versions speak, unless the rule has its own.
 BUILD_TRIAL = "stdlib"
@@ -30,17 +31,15 @@ def evaluate_rules(
 ) -> dict[str, RuleMatch]:
     """One match for each rule that fires, waived or not, and one rule for each cause."""
     values = fact_values(facts)
-    reasons: dict[str, list[RuleMatch]] = defaultdict(list)
+    faults: list[Fault] = []
     for rule in book.rules.values():
-        reasons[rule.id] += _from_facts(rule, facts, options, values)
-        if rule.cases_function:
-            reasons[rule.id] += rule.cases_function(cases)
-    for rule_id, match in _from_trials(facts, options, book, values):
-        reasons[rule_id].append(_unless_the_project_cures(match, facts))
-    for rule_id, match in _from_project(facts, options, book):
-        reasons[rule_id].append(match)
-    fired = {name: merge_matches(book.rules[name], matches, options) for name, matches in reasons.items() if matches}
-    return _without_consequences(fired, options, book)
+        of_cases = rule.cases_function(cases) if rule.cases_function else ()
+        faults += [(rule.id, match) for match in (*_from_facts(rule, facts, options, values), *of_cases)]
+    faults += [
+        (name, _unless_the_project_cures(match, facts)) for name, match in _from_trials(facts, options, book, values)
+    ]
+    fired = by_rule([*faults, *_from_project(facts, options, book)], options, book)
+    return _without_consequences({name: fired[name] for name in book.rules if name in fired}, options, book)
 
 
 def configuration_faults(tried: Configuration, facts: Facts, options: Options, book: RuleBook) -> dict[str, RuleMatch]:
@@ -80,8 +79,17 @@ def _without_consequences(fired: dict[str, RuleMatch], options: Options, book: R
     return reported
 
 
-def merge_matches(rule: Rule, matches: Sequence[RuleMatch], options: Options) -> RuleMatch:
-    """One match for all the reasons that a rule has to fire."""
+def by_rule(
+    faults: Iterable[Fault], options: Options, book: RuleBook, most: int = _MOST_EVIDENCE
+) -> dict[str, RuleMatch]:
+    """One match for all the reasons that each rule has to fire, with about `most` lines of evidence at most."""
+    reasons: dict[str, list[RuleMatch]] = defaultdict(list)
+    for name, match in faults:
+        reasons[name].append(match)
+    return {name: _merged(book.rules[name], matches, options, most) for name, matches in reasons.items()}
+
+
+def _merged(rule: Rule, matches: Sequence[RuleMatch], options: Options, most: int) -> RuleMatch:
     enforced = rule.id in options.enforce
     gravest_first = sorted(matches, key=lambda match: _rank(match.severity or rule.severity))
     severity = gravest_first[0].severity or rule.severity
@@ -94,18 +102,24 @@ def merge_matches(rule: Rule, matches: Sequence[RuleMatch], options: Options) ->
     gravest = [
         match for match in matches if (match.severity or rule.severity) == (gravest_first[0].severity or rule.severity)
     ]
-    evidence = tuple(dict.fromkeys(line for match in matches for line in match.evidence))
-    more = len(evidence) - _MOST_EVIDENCE
+    # Where it is set comes early, so that a short report keeps that.
+    first, *others = matches
+    lines = [*first.evidence[:1], *(line for match in others if match.location for line in match.evidence[:1])]
+    evidence = tuple(dict.fromkeys([*lines, *(line for match in matches for line in match.evidence)]))
+    more = len(evidence) - most
+    # A release has to be from before the earliest of the changes.
+    deciding = sorted(gravest_first, key=lambda match: release(match.values.get("changed_in") or "999"))
     return RuleMatch(
-        evidence=(*evidence[:_MOST_EVIDENCE], f"and {more} more") if more > 1 else evidence,
+        evidence=(*evidence[:most], f"and {more} more") if more > 1 else evidence,
         libraries=tuple(dict.fromkeys(name for match in gravest for name in match.libraries)),
         severity=severity,
         title=gravest_first[0].title,
         remedies=tuple(dict.fromkeys(text for match in gravest for text in match.remedies)),
-        values={key: value for match in reversed(gravest_first) for key, value in match.values.items()},
+        values={key: value for match in reversed(deciding) for key, value in match.values.items()},
         forbids_release=not beyond_debug and (enforced or any(match.forbids_release for match in matches)),
         side=gravest_first[0].side or rule.side,
         trials=tuple(trial for match in matches for trial in match.trials),
+        location=next((match.location for match in gravest_first if match.location), None),
     )
 
 

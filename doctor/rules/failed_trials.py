@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from gpudoctor.logs.recognise import find_in_output
 from gpudoctor.model.facts import Facts, Outcome
-from gpudoctor.model.results.check import Severity
-from gpudoctor.model.rule import Rule, RuleBook, RuleMatch, Trial
+from gpudoctor.model.report import Severity
+from gpudoctor.model.rule import FactValues, Rule, RuleBook, RuleMatch, Trial
 from gpudoctor.model.text import first_errors
 from gpudoctor.rules.causes import root_cause_first
-from gpudoctor.rules.conditions import FactValues, first_holding
+from gpudoctor.rules.conditions import first_holding
 from gpudoctor.rules.output import named_faults
 
 UNEXPLAINED = "trial-failed"
@@ -50,7 +50,7 @@ def account_for(
     # A phrase of a waived rule takes the failure only if nothing else would.
     in_output = [match for match in in_output if match.rule not in waived] or ([] if owners else in_output)
     named = [] if in_output or failure.status != "build-failed" else named_faults(failure.output, facts)
-    if missing := [match for rule, match in named if rule == _LIBRARY_MISSING and rule not in waived]:
+    if missing := [match for _, rule, match in named if rule == _LIBRARY_MISSING and rule not in waived]:
         evidence = (_headline(failure), *missing[0].evidence)
         return [(_LIBRARY_MISSING, replace(missing[0], evidence=evidence, severity=trial.severity, trials=(trial.id,)))]
     if not in_output:

@@ -1,42 +1,70 @@
 """Putting a rule's match into words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gpudoctor.checks.catalogue import LIBRARIES
+from gpudoctor.checks.repairs import can_repair
 from gpudoctor.model.facts import AppliedRemedy, Attempt, Library
 from gpudoctor.model.options import Options
-from gpudoctor.model.results.check import Finding, Remedy
-from gpudoctor.model.rule import Rule, RuleBook, RuleMatch
-from gpudoctor.rules.conditions import FactValues, fill, first_holding, generic
+from gpudoctor.model.report import Finding, Remedy
+from gpudoctor.model.rule import FactValues, Fault, Rule, RuleBook, RuleMatch
+from gpudoctor.rules.advice import library_remedies, remedies_from
+from gpudoctor.rules.conditions import fill, first_holding, generic
 from gpudoctor.rules.evaluate import severity_under_policy
-from gpudoctor.rules.remedies import describe_attempt, library_remedies, remedies_for
+from gpudoctor.rules.remedies import describe_attempt
 
 
-def make_finding(
+class Findings(NamedTuple):
+    """What a command reports, and the reasons for what it leaves out."""
+
+    findings: tuple[Finding, ...]
+    waived: dict[str, str]
+
+
+def make_findings(
+    faults: Iterable[Fault],
+    values: FactValues,
+    options: Options,
+    book: RuleBook,
+    verified: Sequence[Attempt] = (),
+    libraries: Mapping[str, Library] | None = None,
+) -> Findings:
+    """Each fault becomes a finding here, or is waived. `verified` are the attempts that cured one, the best first."""
+    findings, waived = [], {}
+    for name, match in faults:
+        if name in options.waivers:
+            waived[name] = options.waivers[name]
+        else:
+            cures = [attempt for attempt in verified if attempt.rule == name]
+            findings.append(_in_words(book.rules[name], match, values, options, cures, libraries or {}))
+    return Findings(tuple(findings), waived)
+
+
+def _in_words(
     rule: Rule,
     match: RuleMatch,
     facts: FactValues,
-    verified: Sequence[Attempt] = (),
-    libraries: Mapping[str, Library] | None = None,
+    options: Options,
+    verified: Sequence[Attempt],
+    libraries: Mapping[str, Library],
 ) -> Finding:
-    """The finding for a match. `verified` are the attempts that removed its fault, the best first."""
     values: dict[str, tuple[str, ...]] = {key: (value,) for key, value in match.values.items() if value}
     values |= {key: value for key, value in facts.items() if value}
     values["libraries"] = tuple(LIBRARIES[name].title for name in match.libraries)
     tried = [describe_attempt(attempt) for attempt in verified]
     if tried:
         tried[0] += " (--fix applies it and keeps Release)" if match.forbids_release else " (--fix applies it)"
+    advice = (*library_remedies(match.libraries, values, libraries), *(match.remedies or rule.remedy))
+    if match.forbids_release and options.build_type == "release":
+        advice += (Remedy(f"use --build-type auto for a Debug build, or take the risk with --ignore {rule.id}"),)
     return Finding(
         id=rule.id,
-        severity=match.severity or rule.severity,
+        severity=severity_under_policy(replace(match, severity=match.severity or rule.severity), options),
         title=match.title or fill(rule.title, values) or generic(rule.title),
         evidence=match.evidence,
-        remedies=(
-            *(Remedy(text, verified=True) for text in tried),
-            *library_remedies(match.libraries, values, libraries or {}),
-            *(map(Remedy, match.remedies) if match.remedies else remedies_for(rule, values)),
-        ),
+        remedies=(*(Remedy(text, verified=True) for text in tried), *remedies_from(advice, values)),
         sources=rule.sources,
         cause=rule.cause_as_shown,
         subject=rule.subject,
@@ -47,15 +75,10 @@ def make_finding(
         libraries=match.libraries,
         proved=bool(match.trials),
         unconfirmed=rule.is_unconfirmed,
+        repairable=can_repair(rule, match, facts),
+        package=match.values.get("package", ""),
+        location=match.location,
     )
-
-
-def under_policy(finding: Finding, match: RuleMatch, options: Options) -> Finding:
-    """The finding as the asked-for build type grades it."""
-    remedies = finding.remedies
-    if finding.forbids_release and options.build_type == "release":
-        remedies += (Remedy(f"use --build-type auto for a Debug build, or take the risk with --ignore {finding.id}"),)
-    return replace(finding, severity=severity_under_policy(match, options), remedies=remedies)
 
 
 def fixed_finding(applied: AppliedRemedy) -> Finding:

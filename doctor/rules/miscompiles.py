@@ -1,15 +1,16 @@
 """Rare miscompiles: proved by their patterns, or else suspected from the versions."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from gpudoctor.checks import tables
-from gpudoctor.model.facts import Facts, Outcome, Route
-from gpudoctor.model.results.check import Miscompiles, Side
-from gpudoctor.model.rule import Rule, RuleBook, RuleMatch
-from gpudoctor.rules.conditions import FactValues
+from gpudoctor.model.facts import Facts, JitCompiler, Outcome, Route
+from gpudoctor.model.report import Miscompiles, Side
+from gpudoctor.model.rule import FactValues, Rule, RuleBook, RuleMatch
+from gpudoctor.rules.conditions import holds
 from gpudoctor.toolchain.versions import numbers, short, within
 
-_ROUTES: tuple[Route, ...] = ("", "nvcc", "nvrtc", "driver")
+_ROUTES: tuple[Route, ...] = ("", "nvcc", "nvrtc", "jit", "driver")
 _SIDES: tuple[Side, ...] = ("device", "host")
 
 
@@ -18,7 +19,7 @@ def proof(rule: Rule, facts: Facts, values: FactValues) -> Iterator[RuleMatch]:
     assert rule.pattern
     compilers: dict[str, list[str]] = {}
     for outcome in _wrong([rule], facts):
-        compilers.setdefault(outcome.output, []).append(_compiler(outcome.through, facts, values)[0])
+        compilers.setdefault(outcome.output, []).append(_compiler(outcome, facts, values)[0])
     operands = ", ".join(f"{name} = {_shown(value)}" for name, value in rule.pattern.operands.items())
     evidence = [f"{rule.pattern.text}, with {operands}" if operands else rule.pattern.text]
     evidence += (f"{', '.join(dict.fromkeys(names))}: it {output}" for output, names in compilers.items())
@@ -41,9 +42,25 @@ def summaries(
     """One for each side on which some were proved."""
     for side in _SIDES:
         proved = [rule for rule in book.with_patterns(side) if rule.id in fired and fired[rule.id].trials]
-        if compilers := dict(_compiler(outcome.through, facts, values) for outcome in _wrong(proved, facts)):
+        if compilers := dict(_compiler(outcome, facts, values) for outcome in _wrong(proved, facts)):
             nearest = _nearest_without(proved, min(compilers.values(), key=numbers))
             yield Miscompiles(side, tuple(rule.id for rule in proved), tuple(compilers), nearest)
+
+
+def judged_jit_compilers(facts: Facts, book: RuleBook) -> Iterator[JitCompiler]:
+    """Each with the patterns that it got wrong; or, where none ran, with those that its version is known to."""
+    rules = book.with_patterns("device")
+    for compiler in facts.jit_compilers:
+        ran = [outcome for outcome in facts.trials if outcome.on_gpu and _made(compiler, outcome)]
+        archs = tuple(map(str, [gpu.capability for gpu in facts.gpus] or compiler.archs))
+        values = {"ptxas": (compiler.version,), "arch": archs}
+        known = [rule.id for rule in rules if any(holds(condition, values) for condition in rule.untried)]
+        wrong = dict.fromkeys(outcome.trial for outcome in ran if outcome.failed) if ran else known
+        yield replace(compiler, miscompiles=tuple(wrong), tried=bool(ran))
+
+
+def _made(compiler: JitCompiler, outcome: Outcome) -> bool:
+    return outcome.through == "nvrtc" if compiler.kind == "NVRTC" else outcome.compiler == compiler.path
 
 
 def _wrong(rules: Sequence[Rule], facts: Facts) -> list[Outcome]:
@@ -52,15 +69,18 @@ def _wrong(rules: Sequence[Rule], facts: Facts) -> list[Outcome]:
     return sorted(failed, key=lambda outcome: _ROUTES.index(outcome.through))
 
 
-def _compiler(route: Route, facts: Facts, values: FactValues) -> tuple[str, str]:
+def _compiler(outcome: Outcome, facts: Facts, values: FactValues) -> tuple[str, str]:
     """Its name, and the release of gcc or CUDA that it belongs to."""
     ptxas = "".join(values.get("ptxas", ()))
+    if jit := next((each for each in facts.jit_compilers if _made(each, outcome)), None):
+        return jit.name, jit.version
     return {
+        "jit": (outcome.compiler, ""),
         "": (facts.host.name, facts.host.version),
         "nvcc": (f"ptxas {ptxas}", ptxas),
         "nvrtc": (f"NVRTC {facts.nvrtc.version}", facts.nvrtc.version),
         "driver": (f"driver {facts.driver.version}".strip(), facts.driver.cuda),
-    }[route]
+    }[outcome.through]
 
 
 def _nearest_without(rules: Sequence[Rule], version: str) -> str:

@@ -3,7 +3,7 @@
 import json
 
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.results.check import Side
+from gpudoctor.model.report import Side
 
 
 def project_rule(rule_id: str, title: str, side: Side, facts: Facts, remedy: str = "") -> str:

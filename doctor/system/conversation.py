@@ -22,6 +22,7 @@ class Conversation:
     ) -> None:
         """`command` gets the descriptor of the child's end of the socket."""
         self._connection, theirs = socket.socketpair()
+        self._heard = b""
         environ = {**workspace.tool_environment(), **(variables or {})}
         with theirs:
             descriptor = theirs.fileno()
@@ -35,8 +36,7 @@ class Conversation:
 
     def listen(self, timeout: float) -> dict[str, Any] | Result:
         """The same, for what the child says unasked."""
-        line = b""
-        while not line.endswith(b"\n"):
+        while b"\n" not in self._heard:
             if ended := self.child.wait(timeout, self._connection.fileno()):
                 return ended
             try:
@@ -45,7 +45,8 @@ class Conversation:
                 data = b""
             if not data:
                 return self.finish(timeout)
-            line += data
+            self._heard += data
+        line, _, self._heard = self._heard.partition(b"\n")
         answer: dict[str, Any] = json.loads(line)
         return answer
 

@@ -1,10 +1,14 @@
-"""Reading users' and the system's files as text, within limits."""
+"""Reading users' and the system's files as text, within limits, and writing users' files whole."""
 
+import contextlib
+import errno
 import io
 import json
 import os
 import re
+import stat
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -67,3 +71,61 @@ def read_toml(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     return data
+
+
+def require_writable(path: Path, role: str) -> None:
+    """Raise UsageError now for a file that could not be written at the end of a long run."""
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(f"cannot write {role} {path}")
+
+
+def write_whole(path: Path, data: bytes | Iterable[bytes]) -> None:
+    """Leave a user's file as it was or with all of the data, however we end. Trouble raises a UsageError."""
+    parts = [data] if isinstance(data, bytes) else data
+    try:
+        if not is_stream(path):
+            _replace(Path(os.path.realpath(path)), parts)
+            return
+        # Appending, since /dev/stdout may lead to a file that has the report in it.
+        with path.open("ab") as stream:
+            stream.writelines(parts)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a device, a pipe or one of our own open files, which can be neither replaced nor removed."""
+    if re.fullmatch(r"/dev/std(out|err)|/(dev|proc/[^/]+)/fd/[0-9]+", os.path.abspath(path)):
+        return True
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def _replace(target: Path, parts: Iterable[bytes]) -> None:
+    mode = None
+    with contextlib.suppress(FileNotFoundError):
+        # A rename would go through a file that is read-only.
+        os.close(os.open(target, os.O_WRONLY))
+        mode = stat.S_IMODE(target.stat().st_mode)
+    partial = target.with_name(f".gpudoctor-{os.urandom(6).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
+            file.writelines(parts)
+        partial.replace(target)
+    except OSError as error:
+        if mode is None or error.errno not in (errno.EACCES, errno.EROFS, errno.EPERM, errno.EBUSY):
+            raise
+        # The file is ours and its folder is not, or it is mounted into a container by itself.
+        _overwrite(target, partial.read_bytes() if partial.exists() else b"".join(parts))
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _overwrite(target: Path, data: bytes) -> None:
+    try:
+        target.write_bytes(data)
+    except BaseException:
+        os.truncate(target, 0)
+        raise

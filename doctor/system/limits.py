@@ -17,6 +17,7 @@ _NO_MEMORY = (
 # nvcc's steps need a few hundred MiB each. Below this, some of them crash or exit without a word on memory.
 _TIGHT_MEMORY = 2**30
 _FEW_PROCESSES = 1024
+_ROOM = 2**25
 # Room for Python, NumPy's libraries and the first buffer of its BLAS.
 _MEMORY_FOR_NUMPY = 192 * 2**20
 
@@ -34,6 +35,17 @@ def prepare_for_numpy() -> None:
     processes = resource.getrlimit(resource.RLIMIT_NPROC)[0]
     if memory_limit() or 0 <= processes < _FEW_PROCESSES or _task_limit() < _FEW_PROCESSES:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def lacks_room(folder: str) -> bool:
+    """Whether a folder is too full for a compiler's temporary files."""
+    try:
+        volume = os.statvfs(folder)
+    except OSError:
+        return False
+    return bool(volume.f_blocks and volume.f_bavail * volume.f_frsize < _ROOM) or bool(
+        volume.f_files and not volume.f_favail
+    )
 
 
 def exhausted(what: str) -> ExhaustedError:
@@ -55,6 +67,8 @@ def raise_if_tool_exhausted(tool: str, output: str, *, crashed: bool) -> None:
     memory = memory_limit()
     if memory and (re.search(_NO_MEMORY, output) or (memory < _TIGHT_MEMORY and (crashed or _died(output)))):
         raise exhausted(f"{tool} ran out of memory")
+    if re.search("No space left on device|Disk quota exceeded", output):
+        raise ExhaustedError(f"{tool} found the temporary folder full; make room there, or set TMPDIR to another")
     if "Too many open files" in output:
         raise exhausted(f"{tool} could not open a file (ulimit -n)")
     if re.search(_NO_PROCESS, output):

@@ -1,6 +1,7 @@
 """Starting processes. Each gets a process group, a deadline and a cap on its output."""
 
 import contextlib
+import copy
 import logging
 import os
 import select
@@ -11,10 +12,15 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from gpudoctor.model.errors import WriteRefusedError
+from gpudoctor.model.project import spoken_of
 from gpudoctor.system.limits import as_exhaustion
 from gpudoctor.system.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from gpudoctor.system.confinement import Confinement
 
 OUTPUT_KEPT = 2**18
 OUTPUT_LIMIT = 2**26
@@ -38,11 +44,18 @@ class Result(NamedTuple):
     code: int
     output: str
     seconds: float = 0.0
+    # The paths that it was confined from writing.
+    refused: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
         """Whether it exited with 0."""
         return self.ended == "exited" and self.code == 0
+
+    def raise_if_refused(self, tool: str) -> None:
+        """Raise WriteRefusedError if it failed, and speaks of a file that it was not allowed to write."""
+        if not self.ok and (paths := spoken_of(self.refused, self.output)):
+            raise WriteRefusedError(os.path.basename(tool), self.output, paths)
 
     @property
     def ending(self) -> str:
@@ -70,17 +83,31 @@ class ProcessRunner:
 
     def __init__(self, scratch: Path) -> None:
         self._groups: set[int] = set()
-        self._cancelled = False
+        # A list, which the copies of `under` share, and a signal handler can change without a lock.
+        self._cancelled: list[bool] = []
         self._left_to_end: list[Child] = []
         self._watchdog = Watchdog(scratch)
+        self._confinement: Confinement | None = None
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether its processes can write only in the scratch folder."""
+        return self._confinement is not None
+
+    def under(self, confinement: "Confinement") -> "ProcessRunner":
+        """A runner for the same run, whose processes are confined."""
+        runner = copy.copy(self)
+        runner._confinement = confinement
+        return runner
 
     def start(
         self, command: Sequence[str], env: Mapping[str, str], cwd: str | None = None, pass_fds: Sequence[int] = ()
     ) -> "Child":
         """Start a process, with no input and its two outputs merged."""
         self.raise_if_cancelled()
-        with no_forks:
-            process = subprocess.Popen(
+
+        def start() -> "subprocess.Popen[bytes]":
+            return subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -90,12 +117,22 @@ class ProcessRunner:
                 pass_fds=pass_fds,
                 start_new_session=True,
             )
+
+        with no_forks:
+            process = self._confinement.call(start) if self._confinement else start()
             self._groups.add(process.pid)
             self._watchdog.guard(self._groups)
         return Child(process, command, self)
 
     def run(self, command: Sequence[str], timeout: float, env: Mapping[str, str], cwd: str | None = None) -> Result:
         """Run a process to its end."""
+        if not self._confinement:
+            return self._run(command, timeout, env, cwd)
+        with self._confinement.noting_refusals(env) as (confined, refused):
+            result = self._run(command, timeout, confined, cwd)
+        return result._replace(refused=tuple(refused))
+
+    def _run(self, command: Sequence[str], timeout: float, env: Mapping[str, str], cwd: str | None) -> Result:
         try:
             child = self.start(command, env, cwd)
         except (OSError, ValueError) as error:
@@ -121,7 +158,7 @@ class ProcessRunner:
 
     def cancel(self) -> None:
         """Kill every child, and make the threads that wait for them raise `Cancelled`. Safe in a signal handler."""
-        self._cancelled = True
+        self._cancelled.append(True)
         for group in list(self._groups):
             _kill_group(group)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from gpudoctor.model.errors import UsageError
 from gpudoctor.system.cache import Cache, default_folder
 from gpudoctor.system.deadline import Deadline
-from gpudoctor.system.limits import raise_if_tool_exhausted
+from gpudoctor.system.limits import lacks_room, raise_if_tool_exhausted
 from gpudoctor.system.process import ProcessRunner, Result, log_command
 from gpudoctor.system.slots import CompilerSlots
 from gpudoctor.toolchain.call import CompilerCall, family_of
@@ -69,6 +69,7 @@ class Workspace:
         if any(map(_leads_to_sccache, self._compilers_behind(command))):
             environ["TMPDIR"] = self.environ.get("TMPDIR", "/tmp")
         result = self.processes.run(command, timeout or self.timeout, environ, cwd)
+        result.raise_if_refused(command[0])
         if result.ended == "exited" and not result.ok:
             raise_if_tool_exhausted(os.path.basename(command[0]), result.output, crashed=not 0 < result.code < 127)
         return result
@@ -158,8 +159,6 @@ def _make_scratch(environ: Mapping[str, str]) -> Path:
     parents = [environ.get("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm", os.path.expanduser("~")]
     for parent in filter(is_plain, parents):
         with contextlib.suppress(OSError):
-            volume = os.statvfs(parent)
-            full = volume.f_blocks and volume.f_bavail * volume.f_frsize < 2**25
-            if not full and not volume.f_flag & os.ST_NOEXEC:
+            if not lacks_room(parent) and not os.statvfs(parent).f_flag & os.ST_NOEXEC:
                 return Path(tempfile.mkdtemp(prefix="gpudoctor-", dir=parent)).absolute()
     raise UsageError("no temporary folder is writable, has room and allows programs to run; set TMPDIR to one")

@@ -23,11 +23,13 @@ def parse_version(text: str) -> str:
     return version
 
 
+@functools.lru_cache(1024)
 def numbers(version: str) -> tuple[int, ...]:
     """Its numbers, for comparing."""
     return tuple(int(part) for part in re.findall(r"[0-9]{1,9}", version))
 
 
+@functools.lru_cache(1024)
 def release(version: str) -> tuple[int, int]:
     """Major and minor; an unknown version is (0, 0)."""
     parts = (*numbers(version), 0, 0)

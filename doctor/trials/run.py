@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpudoctor.compile.build import Built, Product, build_with_host, build_with_nvcc
 from gpudoctor.model.facts import Facts, Outcome
-from gpudoctor.model.results.check import Plan
+from gpudoctor.model.report import Plan
 from gpudoctor.model.rule import Trial
 from gpudoctor.plan.configure import archs_in, building_only, host_side_of_nvcc, nvcc_call
 from gpudoctor.system.process import Result

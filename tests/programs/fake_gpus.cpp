@@ -1,5 +1,6 @@
 // With fake_driver.cpp, a driver and an NVML. Of three GPUs, the first has gone, the second is well and the third sick.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 const int kNotSupported = 3, kGpuIsLost = 15;
@@ -21,8 +22,15 @@ int nvmlDeviceGetMemoryInfo(long, void*) { return kNotSupported; }
 int nvmlDeviceGetTotalEccErrors(long gpu, int uncorrected, int for_life, long* count) {
   return *count = !uncorrected || for_life ? 99 : gpu == 2 ? 5 : 0, 0;
 }
-int nvmlDeviceGetRemappedRows(long gpu, unsigned* corrected, unsigned* uncorrected, unsigned* pending, unsigned*) {
-  return *corrected = *uncorrected = 1, *pending = gpu == 2, 0;
+int nvmlDeviceGetRemappedRows(long gpu, unsigned* corrected, unsigned* uncorrected, unsigned* pending, unsigned* failed) {
+  if (getenv("BEFORE_AMPERE")) return kNotSupported;
+  return *corrected = *uncorrected = 1, *pending = *failed = gpu == 2, 0;
+}
+int nvmlDeviceGetRetiredPagesPendingStatus(long gpu, int* pending) {
+  return *pending = gpu == 2, getenv("BEFORE_AMPERE") ? 0 : kNotSupported;
+}
+int nvmlDeviceGetRetiredPages(long gpu, int cause, unsigned* count, long*) {
+  return *count = gpu == 2 ? 30 + cause : 2, getenv("BEFORE_AMPERE") ? 0 : kNotSupported;
 }
 // The one that is well is at its cap on power, and changing its clocks.
 int nvmlDeviceGetCurrentClocksThrottleReasons(long gpu, long* reasons) { return *reasons = gpu == 2 ? 0x48 : 0x0c, 0; }

@@ -7,51 +7,44 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from gpudoctor.model.results import Result
-from gpudoctor.model.results.check import Report
+from gpudoctor.model.report import Location, Report
 from gpudoctor.model.text import printable
-from gpudoctor.report.blocks import Entry, Line
+from gpudoctor.report.blocks import Entry, Line, Outline
 from gpudoctor.report.formats import markdown, text
-from gpudoctor.report.outlines import outline
-
-# As the findings about a project's sources start.
-_PLACE = r"([^:]+):([0-9]+)\b"
 
 
-def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
+def render(result: object, outline: Outline, verbose: bool, stream: TextIO | None = None) -> str:
     """The step's output. The summary goes to the file that the runner names."""
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(summary, "a", encoding="utf-8") as file:
-            print(markdown.render(result, verbose), end="\n\n", file=file)
+            print(markdown.render(result, outline, verbose), end="\n\n", file=file)
     # The report quotes tools and files, and the runner must not obey a line of theirs.
     token = secrets.token_hex(16)
-    lines = [f"::stop-commands::{token}", text.render(result, verbose, stream), f"::{token}::"]
-    return "\n".join([*lines, *_annotations(result)])
+    lines = [f"::stop-commands::{token}", text.render(result, outline, verbose, stream), f"::{token}::"]
+    return "\n".join([*lines, *_annotations(result, outline)])
 
 
-def _annotations(result: Result) -> Iterator[str]:
+def _annotations(result: object, outline: Outline) -> Iterator[str]:
     project = result.facts.project if isinstance(result, Report) else None
-    blocks = outline(result, verbose=False)
+    # In full, since a job is not soon run again with -v.
+    blocks = list(outline(result, True))
     entries = [block for block in blocks if isinstance(block, Entry) and block.tone in ("error", "warning")]
     for entry in entries:
         properties = {"title": f"gpudoctor: {entry.label}"}
-        if project:
-            properties |= _place_of(entry, Path(project.path))
+        if project and entry.location:
+            properties |= _place_of(entry.location, Path(project.path))
         yield _command(entry.tone, properties, [entry.headline, *(f"{label}: {said}" for label, said in entry.details)])
     if not any(entry.tone == "error" for entry in entries):
         verdicts = (block for block in blocks if isinstance(block, Line) and block.tone == "error")
         yield from (_command("error", {"title": "gpudoctor"}, [verdict.text]) for verdict in verdicts)
 
 
-def _place_of(entry: Entry, project: Path) -> dict[str, str]:
-    """The first line of a file in the repository that the entry names. GitHub shows the annotation there."""
+def _place_of(location: Location, project: Path) -> dict[str, str]:
+    """GitHub shows the annotation there, if the file is in the repository."""
     repository = Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
-    folder = project if project.is_dir() else project.parent
-    for place in filter(None, (re.match(_PLACE, printable(said)) for _, said in entry.details)):
-        file = Path(os.path.realpath(folder / place[1]))
-        if os.path.isfile(file) and file.is_relative_to(repository):
-            return {"file": str(file.relative_to(repository)), "line": place[2]}
-    return {}
+    file = Path(os.path.realpath((project if project.is_dir() else project.parent) / printable(location.file)))
+    is_shown = os.path.isfile(file) and file.is_relative_to(repository)
+    return {"file": str(file.relative_to(repository)), "line": str(location.line)} if is_shown else {}
 
 
 def _command(level: str, properties: dict[str, str], lines: list[str]) -> str:

@@ -2,21 +2,19 @@
 
 from typing import TextIO
 
-from gpudoctor.model.results import Result
-from gpudoctor.model.results.check import Report
+from gpudoctor.model.report import Report
 from gpudoctor.model.text import printable, shorten
-from gpudoctor.report.blocks import Entry, Line
-from gpudoctor.report.outlines import outline
+from gpudoctor.report.blocks import Entry, Line, Outline
 
 _LONGEST = 250
 
 
-def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
+def render(result: object, outline: Outline, verbose: bool, stream: TextIO | None = None) -> str:
     """The verdict, in ASCII; for a report that fails, its first cause."""
     if isinstance(result, Report) and not result.ok:
         text = f"failed: {_first_cause(result)}"
     else:
-        blocks = outline(result, verbose=False)
+        blocks = list(outline(result, False))
         lines = [block.text for block in blocks if isinstance(block, Line)]
         headlines = [f"{block.label}: {block.headline}" for block in blocks if isinstance(block, Entry)]
         text = (lines or headlines or ["there is nothing to say in one line"])[-1]

@@ -8,26 +8,24 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from gpudoctor.model.release import VERSION
-from gpudoctor.model.results import Result
-from gpudoctor.model.results.check import Report
-from gpudoctor.model.results.rules import Reference
+from gpudoctor.model.report import Report
 from gpudoctor.model.text import printable
-from gpudoctor.report.blocks import Block, Entry, Line, Table
-from gpudoctor.report.outlines import outline
+from gpudoctor.report.blocks import Block, Entry, Line, Outline, Table
 
 _STATUS = {"good": "ok", "warning": "warning", "error": "error"}
 
 
-def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
+def render(result: object, outline: Outline, verbose: bool, stream: TextIO | None = None) -> str:
     """The result, always in full."""
-    blocks = outline(result, verbose=True)
+    blocks = list(outline(result, True))
     hosts = [socket.gethostname()]
     if isinstance(result, Report):
         hosts.append(result.facts.system.hostname)
         blocks.insert(0, Line(f"gpudoctor {VERSION}"))
         if variables := result.facts.environment:
             blocks.insert(2, Table(("Variable", "Value"), [("plain", pair) for pair in variables.items()]))
-    hide = (lambda text: text) if isinstance(result, Reference) else functools.partial(_hide_private, hosts=hosts)
+    is_public = getattr(result, "IS_PUBLIC", False)
+    hide = (lambda text: text) if is_public else functools.partial(_hide_private, hosts=hosts)
     return "\n\n".join(filter(None, ("\n".join(_lines(block, hide)) for block in blocks)))
 
 

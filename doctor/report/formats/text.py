@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
-from gpudoctor.model.results import Result
 from gpudoctor.model.text import printable
-from gpudoctor.report.blocks import Block, Entry, Line, Table, Tone
-from gpudoctor.report.outlines import outline
+from gpudoctor.report.blocks import Block, Entry, Line, Outline, Table, Tone
 
 _COLOURS = {"good": "32", "warning": "1;33", "error": "1;31", "info": "36", "quiet": "2"}
 _MARKS = {"good": "✓", "warning": "!", "error": "✗", "quiet": " "}
@@ -52,7 +50,7 @@ class Style:
         return wrapper.wrap(text) or [first]
 
 
-def render(result: Result, verbose: bool, stream: TextIO | None = None) -> str:
+def render(result: object, outline: Outline, verbose: bool, stream: TextIO | None = None) -> str:
     """The result, styled for the stream that it will be written to."""
     style = Style.of(stream or sys.stdout)
     lines = [line.rstrip() for block in outline(result, verbose) for line in _lines(block, style)]

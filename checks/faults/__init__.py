@@ -1,0 +1,1 @@
+"""Telling which of several rules a missing name or a binary shows."""

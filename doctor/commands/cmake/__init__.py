@@ -1,0 +1,1 @@
+"""`gpudoctor cmake`, and the hidden command behind gpudoctor_check()."""

@@ -1,0 +1,1 @@
+"""`gpudoctor fleet`."""

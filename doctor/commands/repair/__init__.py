@@ -1,0 +1,1 @@
+"""`gpudoctor repair`: the smallest change after which the check passes."""

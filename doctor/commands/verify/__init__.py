@@ -1,0 +1,1 @@
+"""`gpudoctor verify`: replaying a program's launches against its PTX assembled without optimisation."""

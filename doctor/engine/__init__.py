@@ -1,0 +1,1 @@
+"""Examining a machine: probe, try, judge and plan. Every command calls this."""

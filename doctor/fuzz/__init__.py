@@ -1,1 +1,0 @@
-"""Random programs without undefined behaviour, and finding those that a compiler gets wrong."""

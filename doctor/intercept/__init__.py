@@ -1,0 +1,1 @@
+"""Seeing the compiler calls of a running build, and giving it the plan."""

@@ -1,1 +1,0 @@
-"""One module per `env --format`, with `render(report, variables) -> str`. On an error, `variables` is None."""

@@ -1,1 +1,0 @@
-"""Making a user's build obey the plan."""

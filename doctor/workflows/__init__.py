@@ -1,1 +1,0 @@
-"""The flow behind each command. Only these go back and forth between trying and judging."""

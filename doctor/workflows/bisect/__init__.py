@@ -1,1 +1,0 @@
-"""Finding why a program works in Debug and fails in Release."""
