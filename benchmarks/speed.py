@@ -6,6 +6,8 @@ python benchmarks/speed.py fleet --report REPORT.json
 python benchmarks/speed.py fuzz
 python benchmarks/speed.py inspect --python PATH/TO/ENVIRONMENT --peer PATH/TO/cuobjdump
 python benchmarks/speed.py operators
+python benchmarks/speed.py repair --peer PATH/TO/micromamba
+python benchmarks/speed.py verify
 python benchmarks/speed.py watch
 python benchmarks/speed.py project
 """
@@ -81,7 +83,7 @@ def check(scratch: Path, peer: str | None, pairs: int) -> list[bool]:
             lambda: seconds([*two_cores, *GPUDOCTOR, "check"], empty()),
             lambda: seconds([*two_cores, "cmake", "-S", str(scratch), "-B", str(empty())], scratch),
             pairs,
-            1.5,
+            1.2,
         ),
         report("check, peak memory", seconds_and_megabytes(["check"], empty(), 0)[1], " MB", 60),
     ]
@@ -92,7 +94,7 @@ def check(scratch: Path, peer: str | None, pairs: int) -> list[bool]:
             lambda: seconds([*OFFLINE, *GPUDOCTOR, "check", "--format", "json"], scratch),
             lambda: seconds([*OFFLINE, peer, "diagnose", "--format", "json"], scratch, (0, 1, 2)),
             pairs if has_gpu else 3 * pairs,
-            0.2 if has_gpu else 1.0,
+            0.2 if has_gpu else 0.7,
         )
         results.append(warm)
     return results
@@ -154,8 +156,8 @@ def operators(scratch: Path, pairs: int) -> list[bool]:
     caches = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(pairs)]
     cold, warm = map(statistics.median, zip(*[(seconds(test, c), seconds(test, c)) for c in caches], strict=True))
     return [
-        report("quick suite, empty cache", cold, " s", 6),
-        report("quick suite, warm", warm, " s", 2.5, f"{warm / cold:.2f} of the cold run"),
+        report("quick suite, empty cache", cold, " s", 5),
+        report("quick suite, warm", warm, " s", 2, f"{warm / cold:.2f} of the cold run"),
         report("full suite, empty cache", seconds([*test, "--suite=full"], scratch / "full"), " s", 90),
     ]
 
@@ -194,9 +196,13 @@ def fleet(scratch: Path, saved: Path, pairs: int) -> list[bool]:
 
 def fuzz(scratch: Path) -> list[bool]:
     command = [*GPUDOCTOR, "fuzz", "--seconds=30", "--require-gpu", "--format=json", f"--out={scratch}"]
+    started = time.perf_counter()
     result = json.loads(subprocess.run(command, capture_output=True, text=True).stdout)
-    rate = result["programs"] / result["seconds"]
-    return [report("fuzz, 1,500 programs", 1500 / rate, " s", 1, f"{rate:.0f} a second")]
+    took, rate = time.perf_counter() - started, result["programs"] / result["seconds"]
+    return [
+        report("fuzz, 1,500 programs", 1500 / rate, " s", 1, f"{rate:.0f} a second"),
+        report("fuzz --seconds 30", took, " s", 35),
+    ]
 
 
 def watch(scratch: Path, pairs: int) -> list[bool]:
@@ -267,6 +273,61 @@ def project(scratch: Path, pairs: int) -> list[bool]:
     return [paired("check PATH, 800 sources / 200", checking(800), checking(200), pairs, 4.4)]
 
 
+def repair(scratch: Path, micromamba: str, pairs: int) -> list[bool]:
+    """A toolchain for a Pascal card with cuRAND. Each install starts with nothing downloaded."""
+    from gpudoctor.commands.repair.conda import Conda
+    from gpudoctor.engine.lock import read_lock
+    from gpudoctor.system.workspace import open_workspace
+
+    (scratch / ".git").mkdir()
+    os.chdir(scratch)
+    os.environ["XDG_DATA_HOME"] = str(scratch / "data")
+    target = ["--assume=gpu=6.1", "--assume=driver=580"]
+    seconds([*GPUDOCTOR, "repair", "--yes", "--requires=curand", *target], scratch)
+    pins = read_lock(scratch / "gpudoctor.lock").conda
+    specs = ["=".join((name, *pin.split()[:2])) for name, pin in pins.items()]
+
+    def ours() -> float:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            started = time.perf_counter()
+            with open_workspace(os.environ | {"XDG_DATA_HOME": folder}, 600, False) as workspace:
+                Conda(workspace).install(pins, Path(folder, "conda"), 0)
+            return time.perf_counter() - started
+
+    def theirs() -> float:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            options = ["-qy", "-r", folder, "-n", "x", "--override-channels", "-c", "conda-forge"]
+            return seconds(["env", f"CONDA_PKGS_DIRS={folder}/pkgs", micromamba, "create", *options, *specs], scratch)
+
+    def timing(command: str) -> Callable[[], float]:
+        return lambda: seconds([*GPUDOCTOR, command, *target], scratch)
+
+    return [
+        paired(f"installing {len(pins)} packages / micromamba", ours, theirs, pairs, 1.3),
+        paired("repair with nothing to do / a warm check", timing("repair"), timing("check"), 3 * pairs, 1.5),
+    ]
+
+
+def verify(scratch: Path, pairs: int) -> list[bool]:
+    # -arch=native would leave out the PTX.
+    arch = subprocess.check_output(["__nvcc_device_query"], text=True).split(",")[0].strip()
+    program, record = str(scratch / "launches"), scratch / "record.json"
+    seconds(
+        ["nvcc", "-std=c++17", f"-arch=sm_{arch}", str(Path(__file__).with_name("launches.cu")), "-o", program], scratch
+    )
+
+    def microseconds(*prefix: str) -> float:
+        return float(subprocess.run([*prefix, program], capture_output=True, check=True).stdout)
+
+    watched = [(microseconds(*GPUDOCTOR, "verify", f"--record={record}", "--"), microseconds()) for _ in range(pairs)]
+    ours, alone = map(statistics.median, zip(*watched, strict=True))
+    judged = [each["seconds"] for each in json.loads(record.read_text())["kernels"] if each["verdict"] == "same"]
+    return [
+        report("a judged kernel, beyond assembling it", statistics.median(judged), " s", 0.3, f"most {max(judged)} s"),
+        report("added to another launch", ours - alone, " µs", 10, f"which takes {alone:.2f} µs alone"),
+    ]
+
+
 MEASUREMENTS: dict[str, Callable[[Path, argparse.Namespace], list[bool]]] = {
     "check": lambda scratch, given: check(scratch, given.peer, given.pairs),
     "explain": lambda scratch, given: explain(scratch),
@@ -275,6 +336,8 @@ MEASUREMENTS: dict[str, Callable[[Path, argparse.Namespace], list[bool]]] = {
     "inspect": lambda scratch, given: inspect(scratch, given.python, given.peer, given.pairs),
     "operators": lambda scratch, given: operators(scratch, given.pairs),
     "project": lambda scratch, given: project(scratch, given.pairs),
+    "repair": lambda scratch, given: repair(scratch, given.peer, given.pairs),
+    "verify": lambda scratch, given: verify(scratch, given.pairs),
     "watch": lambda scratch, given: watch(scratch, given.pairs),
 }
 
@@ -282,7 +345,9 @@ MEASUREMENTS: dict[str, Callable[[Path, argparse.Namespace], list[bool]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("what", choices=MEASUREMENTS)
-    parser.add_argument("--peer", help="cuda-doctor 0.2.0, installed in an environment like gpudoctor's; or cuobjdump")
+    parser.add_argument(
+        "--peer", help="cuda-doctor 0.2.0, installed in an environment like ours; cuobjdump; micromamba"
+    )
     parser.add_argument("--python", type=Path, help="an environment with a torch for CUDA")
     parser.add_argument("--report", type=Path, help="a saved report of `test`")
     parser.add_argument("--pairs", type=int, default=5)
