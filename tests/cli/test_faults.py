@@ -23,10 +23,11 @@ QUICK = ["--assume", "gcc=12.2", "--assume", "nvcc=13.0"]
 def survivors(scratch):
     """Processes that inherited a TMPDIR inside `scratch`."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
+    # Path.glob would raise on a process that ends while it looks.
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            if f"TMPDIR={scratch}".encode() in path.read_bytes():
-                found.append(path.parent.name)
+            if f"TMPDIR={scratch}".encode() in Path("/proc", pid, "environ").read_bytes():
+                found.append(pid)
     return found
 
 
