@@ -37,6 +37,12 @@ def rule_ids() -> list[str]:
         return []
 
 
+def _refusing_empty(command: str | None) -> str | None:
+    if command is not None and not command.strip():
+        raise UsageError("--command is empty; give it the shell command that builds the project")
+    return command
+
+
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Use this file instead of the nearest gpudoctor.toml.")
 ]
@@ -44,7 +50,13 @@ Unconfined = Annotated[
     bool, typer.Option("--unconfined", help="Let the build's scripts write outside the scratch folder.")
 ]
 BuildCommand = Annotated[
-    str | None, typer.Option("--command", metavar="BUILD", help="The shell command that builds the project at PATH.")
+    str | None,
+    typer.Option(
+        "--command",
+        metavar="BUILD",
+        help="The shell command that builds the project at PATH.",
+        callback=_refusing_empty,
+    ),
 ]
 Seconds = Annotated[
     float | None, typer.Option("--deadline", metavar="SECONDS", help="Fail if the whole run takes longer.")

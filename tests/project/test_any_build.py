@@ -65,6 +65,13 @@ def test_a_command_that_compiles_nothing_is_refused():
     assert (run.code, "on no source" in run.err) == (2, True)
 
 
+@pytest.mark.parametrize("command", ["check", "repair"])
+@pytest.mark.parametrize("build", ["", " "])
+def test_an_empty_command_is_refused(command, build):
+    run = gpudoctor(command, write({"b.cpp": ""}), "--command", build)
+    assert (run.code, "--command is empty" in run.err) == (2, True), run
+
+
 def test_a_watched_build_cannot_reach_a_daemon_or_become_root(tmp_path):
     docker = script(tmp_path / "bin" / "docker", "true")
     folder = write({"b.cpp": "int b;"})

@@ -78,8 +78,6 @@ def check(
     project = replace(project, options=options, deadline=parse_deadline(seconds))
     if saved and project.given & {"nvcc", "host_compiler", "python"}:
         raise UsageError("--from runs nothing, so it cannot examine a named tool; use --assume")
-    if command is not None and not command.strip():
-        raise UsageError("--command is empty; give it the shell command that builds the project")
     path = path or (Path() if command else None)
     if path and saved:
         raise UsageError("--from runs nothing, so it cannot examine a project")
