@@ -1,5 +1,6 @@
 """From the paths that a user names, or a Python environment, to the subjects in them."""
 
+import functools
 import glob
 import os
 import re
@@ -68,11 +69,15 @@ class Gatherer:
     is_python_named: bool
     new_folder: Callable[[], Path]
 
+    @functools.cached_property
+    def _installed(self) -> Mapping[str, Distribution]:
+        return read_distributions(self.folders)
+
     def environment(
         self, place: str, folders: Sequence[str] = (), python: TargetPython | None = None, only: Collection[str] = ()
     ) -> Gathered:
         """All the packages in these folders, or in the Python's own; or `only` those of these names."""
-        importer = self._importer(read_distributions(folders or self.folders), python or self.python)
+        importer = self._importer(read_distributions(folders) if folders else self._installed, python or self.python)
         subjects = [
             package_subject(package, importer, self.cpu)
             for package in importer.distributions.values()
@@ -92,7 +97,7 @@ class Gatherer:
     def path(self, path: str) -> list[Gathered]:
         """A file, a wheel, a package, an environment, or a folder and each wheel in it. May raise UsageError."""
         if not os.path.exists(path) and re.fullmatch(r"[\w.-]+", path):
-            installed = read_distributions(self.folders)
+            installed = self._installed
             if names := frameworks.packages_behind(canonicalize_name(path), installed):
                 place = ", ".join(f"{name} {installed[name].version}" for name in names)
                 return [self.environment(place, only=names)]
@@ -109,7 +114,7 @@ class Gatherer:
             return [self.environment(path, [path], self._python_for([path])), *in_folder]
         # What lies in an environment is imported by that one.
         sites = [str(parent) for parent in Path(path).absolute().parents if parent.name.endswith("-packages")][:1]
-        importer = self._importer(read_distributions(sites or self.folders), self._python_for(sites))
+        importer = self._importer(read_distributions(sites) if sites else self._installed, self._python_for(sites))
         subjects = tuple(self._loose(path, importer))
         loose = Gathered(path, subjects, self._around_loose(importer, subjects), has_python=bool(importer.python.abi))
         return in_folder if in_folder and loose.is_empty else [loose, *in_folder]
@@ -139,7 +144,7 @@ class Gatherer:
         own = read_distributions([scratch])
         if not any(package.version for package in own.values()):
             raise UsageError(f"{path} is not a wheel: it has no METADATA that names a package")
-        importer = self._importer(read_distributions(self.folders) | own, self._python_for(()))
+        importer = self._importer({**self._installed, **own}, self._python_for(()))
         fit = wheel_fit(path, self.cpu, importer.python.abi)
         subjects = tuple(
             replace(

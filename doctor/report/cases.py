@@ -33,7 +33,8 @@ def case_details(cases: Sequence[CaseResult], verbose: bool) -> Iterator[Block]:
     if sanitizers := dict.fromkeys(name for case in cases for name in case.sanitizers):
         yield Line(f"Also run under {', '.join(sanitizers)}", "quiet")
     skipped = (case for case in cases if case.status == "skipped")
-    reasons = Counter(case.detail for case in skipped if verbose or case.place == "cpu" or _ran_on_gpu(cases))
+    shows_all = verbose or _ran_on_gpu(cases)
+    reasons = Counter(case.detail for case in skipped if shows_all or case.place == "cpu")
     yield from (Line(f"{count} skipped: {reason}", "quiet") for reason, count in reasons.items())
 
 
