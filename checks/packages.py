@@ -135,9 +135,7 @@ def library_remedies(ids: Sequence[str], values: FactValues) -> Iterator[Remedy]
     in_conda = [entry for entry in beside if entry.id != "tensorrt"]
     release_in_conda = cuda if installer == "conda" and major(cuda) >= 12 else _release_in_conda(cuda)
     if in_conda and release_in_conda and (not system or _has_conda(values)):
-        cudnn = f"cudnn={last}" if (last := tables.last_cudnn_for(capabilities(values))) else "cudnn"
-        names = {"cudnn": cudnn, "nccl": "nccl", "nvtx": "cuda-nvtx-dev", "nvvm": "cuda-nvvm-impl"}
-        packages = [names.get(entry.id) or entry.package.format(dev="-dev") for entry in in_conda]
+        packages = conda_specs(in_conda, capabilities(values))
         prefix = ["-p", one(values, "root")] if installer == "conda" else []
         is_found = installer == "conda" and all(entry.is_in_toolkit for entry in in_conda)
         yield Remedy.running(
@@ -149,6 +147,13 @@ def library_remedies(ids: Sequence[str], values: FactValues) -> Iterator[Remedy]
         command = [*INSTALL["pip"], *wheels.for_building(from_wheels, cuda, capabilities(values))]
         words = f"install {_titles(from_wheels)} from NVIDIA's wheels"
         yield Remedy.running(words, command, then=", and check with --fix")
+
+
+def conda_specs(entries: Sequence[CudaLibrary], gpus: Sequence[int]) -> list[str]:
+    """What conda-forge is asked for, to build with these libraries for these GPUs."""
+    cudnn = f"cudnn={last}" if (last := tables.last_cudnn_for(gpus)) else "cudnn"
+    names = {"cudnn": cudnn, "nccl": "nccl", "nvtx": "cuda-nvtx-dev", "nvvm": "cuda-nvvm-impl"}
+    return [names.get(entry.id) or entry.package.format(dev="-dev") for entry in entries]
 
 
 def _parts(wanted: str) -> tuple[str, str]:

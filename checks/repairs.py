@@ -1,9 +1,10 @@
 """What bounds a toolchain that `repair` installs, and the packages that it is made of."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from gpudoctor.checks import tables, wheels
+from gpudoctor.checks import packages, tables, wheels
 from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.checks.values import capabilities, one
 from gpudoctor.model.facts import Facts
@@ -20,8 +21,6 @@ OLDEST_TOOLKIT = "12.0"
 THE_SOURCE = "the project's source"
 # Thrust, CUB and libcu++ were reworked after this release, and old code leans on what they happened to bring in.
 FOR_OLD_SOURCES = "<=12.4"
-# Every driver for CUDA 13 runs its PTX.
-_USUAL_TOOLKIT = "13.0"
 # 13 has none of the known miscompiles, and most toolkits take it.
 _GCC_BY_PREFERENCE = (13, 12, 14, 11)
 # CMake 4 refuses projects that ask for less than 3.5, so it comes second.
@@ -36,15 +35,13 @@ _WHEEL_OF = {
     "nvjitlink": "nvidia-nvjitlink",
 }
 WITH_NVCC = ("cudart", "cccl", "driver-stub", "nvvm")
-_IN_CONDA_AS = {"cudnn": "cudnn", "nccl": "nccl", "nvtx": "cuda-nvtx-dev", "nvvm": "cuda-nvvm-impl"}
 
 
 def toolkit_limits(facts: Facts, faults: Iterable[Fault]) -> dict[str, str]:
     """What the GPUs, the driver, torch and the project's faults allow."""
     limits = {}
     for gpu in facts.gpus:
-        span = tables.toolkits_with(str(gpu.capability)) or f">{tables.newest_cuda()}"
-        limits[span] = f"the GPU ({dotted(gpu.capability)})"
+        limits[tables.toolkits_needed_for(str(gpu.capability))] = f"the GPU ({dotted(gpu.capability)})"
     if facts.driver.cuda:
         limits[f"<{major(facts.driver.cuda) + 1}"] = f"driver {facts.driver.version}".strip()
     if facts.python.named and (cuda := facts.python.torch_cuda):
@@ -83,7 +80,7 @@ def allows(limits: Limits, cuda: str) -> bool:
 def toolkits_within(limits: Limits, facts: Facts) -> list[str]:
     """Those that can be installed. First comes torch's or the usual one, or the nearest whose PTX the driver takes."""
     torch_cuda = facts.python.torch_cuda if facts.python.named else ""
-    preferred = min(torch_cuda or _USUAL_TOOLKIT, facts.driver.cuda or tables.newest_cuda(), key=release)
+    preferred = min(torch_cuda or tables.USUAL_TOOLKIT, facts.driver.cuda or tables.newest_cuda(), key=release)
     fitting = [each for each in tables.releases() if release(each) >= release(OLDEST_TOOLKIT) and allows(limits, each)]
     older = [each for each in fitting if release(each) <= release(preferred)]
     return [*reversed(older), *fitting[len(older) :]]
@@ -111,6 +108,11 @@ def miscompiling(facts: Facts, book: RuleBook) -> set[Replaced]:
         if can_run and all(str(gpu.capability) in tables.archs_of(WITHOUT_MISCOMPILES) for gpu in facts.gpus)
         else set()
     )
+
+
+def tool_name(spec: str) -> str:
+    """Such as cmake for cmake>=4."""
+    return re.split("[>=]", spec)[0]
 
 
 def replacements_for(wanted: Wanted) -> list[str]:
@@ -160,9 +162,7 @@ def sources_of(wanted: Wanted, gpus: Sequence[int]) -> Iterator[tuple[list[str],
         yield specs, []
         return
     if release(wanted.cuda) >= release(OLDEST_TOOLKIT) and "tensorrt" not in wanted.libraries:
-        names = [_IN_CONDA_AS.get(entry.id) or entry.package.format(dev="-dev") for entry in entries]
-        last_cudnn = tables.last_cudnn_for(gpus)
-        names = [f"cudnn={last_cudnn}" if name == "cudnn" and last_cudnn else name for name in names]
+        names = packages.conda_specs(entries, gpus)
         yield [f"cuda-version={wanted.cuda}", *(_NVCC if wanted.nvcc else ()), *names, *specs], []
     compiler = wheels.compiler(wanted.cuda, with_nvrtc=False) if wanted.nvcc else []
     if all(wheels.has_wheel(entry, wanted.cuda) for entry in entries) and (compiler or not wanted.nvcc):

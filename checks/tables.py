@@ -114,6 +114,8 @@ _TORCH_ON_PYPI = {
 }  # fmt: skip
 # The first of those indexes whose Arm build runs on each Jetson. The others have none.
 _TORCH_FOR_JETSON = {87: "13.2", 110: "13.0"}
+# What is installed where nothing asks for another release: every driver for CUDA 13 runs its PTX.
+USUAL_TOOLKIT = "13.0"
 # cuDNN 9.11 dropped Maxwell, Pascal and Volta.
 _LAST_CUDNN_BEFORE_TURING = "9.10"
 # Per gcc: the last number of the newest symbols in its libstdc++, as the 30 of GLIBCXX_3.4.30.
@@ -158,6 +160,11 @@ def toolkits_with(arch: str) -> str | None:
     return next((span for names, span in _ARCHS.items() if arch in names.split()), None)
 
 
+def toolkits_needed_for(arch: str) -> str:
+    """The same, where one that the tables lack is taken to be newer than they are."""
+    return toolkits_with(arch) or f">{newest_cuda()}"
+
+
 def standards_of(cuda: str) -> tuple[int, ...]:
     """The C++ standards that a toolkit has."""
     return tuple(std for std, first in _STANDARDS.items() if release(cuda) >= release(first["nvcc"]))
@@ -186,7 +193,7 @@ def branches_with(gpu: int) -> tuple[int, int | None]:
 
 def toolkit_for(limit: str, gpus: Sequence[int]) -> str:
     """The newest release up to `limit` that has code for the GPUs; or nothing."""
-    spans = [toolkits_with(str(gpu)) or f">{newest_cuda()}" for gpu in gpus]
+    spans = [toolkits_needed_for(str(gpu)) for gpu in gpus]
     fitting = (cuda for cuda in _CUDA if release(cuda) <= release(limit) and all(within(cuda, s) for s in spans))
     return max(fitting, default="", key=release)
 

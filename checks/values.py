@@ -11,9 +11,6 @@ from gpudoctor.toolchain.requested import host_flags, nvcc_flags
 from gpudoctor.toolchain.targets import targets
 from gpudoctor.toolchain.versions import major, numbers, release, short
 
-# What is installed where nothing asks for another release: every driver for CUDA 13 runs its PTX.
-_USUAL_TOOLKIT = "13.0"
-
 
 def fact_values(facts: Facts | None, stated: FactValues | None = None) -> FactValues:
     """Every fact that a condition or a text can name. What a log states outweighs what the machine has now."""
@@ -116,7 +113,7 @@ def _suitable_toolkit(known: FactValues) -> str:
         return ""
     newest = driver_cuda or tables.newest_cuda()
     # torch builds extensions only with an nvcc of its own major release.
-    preferred = min(torch_cuda or _USUAL_TOOLKIT, newest, key=release)
+    preferred = min(torch_cuda or tables.USUAL_TOOLKIT, newest, key=release)
     return tables.toolkit_for(preferred, capabilities(known)) or tables.toolkit_for(newest, capabilities(known))
 
 

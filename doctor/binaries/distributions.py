@@ -15,7 +15,7 @@ from email.parser import HeaderParser
 from packaging.utils import canonicalize_name
 
 from gpudoctor.system.files import read_if_present
-from gpudoctor.system.package_sources import read_sources
+from gpudoctor.system.package_sources import is_from_conda, read_sources
 
 SHARED_LIBRARY = re.compile(r".+\.so(\.[0-9][\w.]*)?")
 _SKIPPED_FOLDERS = ("__pycache__", "include", "node_modules")
@@ -84,7 +84,7 @@ def _in_folder(site: str) -> dict[str, Distribution]:
             distribution.info = f"{site}/{info}"
             distribution.source = sources.get(distribution.name)
             # conda has names of its own, and PyPI takes no version with a local part.
-            is_condas = read_if_present(f"{site}/{info}/INSTALLER").strip() == "conda"
+            is_condas = is_from_conda(distribution.info)
             distribution.is_from_index = (
                 distribution.source is None and not is_condas and "+" not in distribution.version
             )

@@ -46,8 +46,8 @@ class Overrides:
     workspace: Workspace
     outcomes: list[Outcome] = field(default_factory=list)
 
-    def try_change(self, change: Change) -> bool:
-        """Returns whether the build has changed."""
+    def try_change(self, change: Change) -> None:
+        """Note its outcome, and keep the build that obeys it."""
         origins, run_options = Origins(change, self.build, self.learnt, self.workspace), self._run_options(change)
         for alternative in self._alternatives(origins):
             self.workspace.progress(f"Trying to {alternative.how}")
@@ -60,9 +60,8 @@ class Overrides:
                 origin = alternative.origin or origins.likeliest
                 self.outcomes.append(Outcome(change, origin, alternative.how, needs_edit, run_options))
                 self.build, self.learnt = alternative.build, learnt
-                return True
+                return
         self.outcomes.append(Outcome(change, origins.likeliest, run_options=run_options))
-        return False
 
     def _alternatives(self, origins: Origins) -> Iterator[Alternative]:
         if self.build.located.configured:

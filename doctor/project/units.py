@@ -40,7 +40,7 @@ class Unit(NamedTuple):
     @property
     def is_cuda(self) -> bool:
         """Whether nvcc makes device code of it."""
-        return self.call.family == "nvcc" and (self.call.last("-x") == "cu" or self.source.endswith(".cu"))
+        return self.call.makes_device_code([self.source])
 
 
 class Expansion(NamedTuple):

@@ -20,6 +20,11 @@ def read_sources(folders: Sequence[str]) -> dict[str, str]:
     return {name: source for name, source in found.items() if source is not None}
 
 
+def is_from_conda(info: str) -> bool:
+    """Whether conda installed the package whose metadata lies in this folder."""
+    return read_if_present(f"{info}/INSTALLER").strip() == "conda"
+
+
 def _in_folder(folder: str) -> Iterator[tuple[str, str | None]]:
     """Each package's name, which a hyphen and its version may follow; and its source, or None for an index."""
     if folder.endswith(".egg"):
@@ -40,7 +45,7 @@ def _in_folder(folder: str) -> Iterator[tuple[str, str | None]]:
 def _direct_url(info: str) -> str | None:
     """As PEP 610 records it. In conda's packages, it names a folder on the machine that built them."""
     text = read_if_present(f"{info}/direct_url.json")
-    if not text or read_if_present(f"{info}/INSTALLER").strip() == "conda":
+    if not text or is_from_conda(info):
         return None
     try:
         record = json.loads(text)

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpudoctor.model.errors import UsageError
@@ -14,7 +14,7 @@ from gpudoctor.system.files import read_if_present, read_toml
 from gpudoctor.system.process import Result
 from gpudoctor.system.workspace import Workspace
 
-_SECONDS_TO_INSTALL = 4 * 3600
+SECONDS_TO_INSTALL = 4 * 3600
 _FROM_PIP = {
     "index-url": "UV_DEFAULT_INDEX",
     "extra-index-url": "UV_EXTRA_INDEX_URL",
@@ -63,7 +63,14 @@ def resolve(requirements: Sequence[str], workspace: Workspace, *options: str) ->
     return chosen
 
 
-def run(arguments: Sequence[str], workspace: Workspace, timeout: float = _SECONDS_TO_INSTALL) -> Result:
+def constraining(constraints: Iterable[str], workspace: Workspace) -> list[str]:
+    """The options that keep a resolution within these."""
+    file = workspace.new_folder() / "constraints.txt"
+    file.write_text("\n".join(constraints))
+    return ["--constraint", str(file)]
+
+
+def run(arguments: Sequence[str], workspace: Workspace, timeout: float = SECONDS_TO_INSTALL) -> Result:
     """`uv pip ARGUMENTS`. A failure raises UsageError."""
     require_extra("uv")
     from uv import find_uv_bin

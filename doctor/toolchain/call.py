@@ -138,6 +138,10 @@ class CompilerCall:
                 found.append(option.value)
         return found
 
+    def makes_device_code(self, sources: Sequence[str]) -> bool:
+        """Whether it is nvcc, and takes any of these for CUDA."""
+        return self.family == "nvcc" and (self.last("-x") == "cu" or any(name.endswith(".cu") for name in sources))
+
     @property
     def compiles_cxx(self) -> bool:
         """Whether its sources are C++ or CUDA, and not C."""

@@ -38,14 +38,12 @@ def resolve_files(paths: Sequence[str], options: Options, workspace: Workspace) 
     exact: dict[str, str] = {canonicalize_name(each.name): pin for each in requirements if (pin := _exact(each))}
     constraints = list(map(str, _requirements(list(_lines(constrained, set(), [])), [])))
     constraints += [f"torch<={last}.999" for tag in tags[:1] if (last := tables.last_torch_in(tag))]
-    (file := workspace.new_folder() / "constraints.txt").write_text(re.sub(r"\+[\w.]+", "", "\n".join(constraints)))
+    bounds = uv.constraining((re.sub(r"\+[\w.]+", "", each) for each in constraints), workspace)
     versions: dict[str, str] = {}
     if requirements:
         workspace.progress("Resolving the requirements")
         try:
-            versions = _resolved(
-                requirements, ["--python", python.python.path, "--constraint", str(file)], notes, workspace
-            )
+            versions = _resolved(requirements, ["--python", python.python.path, *bounds], notes, workspace)
         except UsageError as error:
             if isinstance(error, uv.NoSolutionError) and not (tags or any("+" in pin for pin in exact.values())):
                 raise

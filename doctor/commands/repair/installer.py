@@ -93,10 +93,9 @@ class Installer:
 
     def _size_of(self, locked: Mapping[str, str], requirements: Sequence[str], *options: str) -> int:
         """Anyone can publish a wheel, so a lock may name only those that its own requirements lead to."""
-        file = self._workspace.new_folder() / "constraints.txt"
-        file.write_text("\n".join(f"{name}=={pin.split()[0]}" for name, pin in locked.items()))
+        pinned = uv.constraining((f"{name}=={pin.split()[0]}" for name, pin in locked.items()), self._workspace)
         is_needed = locked and requirements
-        wheels = uv.resolve(requirements, self._workspace, "--constraint", str(file), *options) if is_needed else []
+        wheels = uv.resolve(requirements, self._workspace, *pinned, *options) if is_needed else []
         if strangers := sorted(locked.keys() - {wheel.name for wheel in wheels}):
             raise UsageError(f"{self._file} names the wheel {strangers[0]}, which is no part of its toolchain")
         return sum(wheel.size for wheel in wheels)

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from gpudoctor.checks.repairs import tool_name
 from gpudoctor.model.lock import Wanted
 from gpudoctor.system.store import Toolchain
 
@@ -37,7 +38,7 @@ _SPECS = "*link:\n+ -rpath-link /usr/lib/{triplet}:/lib/{triplet}:/usr/lib64:/us
 def lay_out(toolchain: Toolchain, wanted: Wanted) -> None:
     """Fill its `programs` and `cuda` from the packages in its folder."""
     conda = toolchain.folder / "conda"
-    _link_all(toolchain.programs, (conda / "bin" / re.split("[>=]", tool)[0] for tool in wanted.tools))
+    _link_all(toolchain.programs, (conda / "bin" / tool_name(tool) for tool in wanted.tools))
     if any(tool.startswith("cmake") for tool in wanted.tools):
         _link_all(toolchain.programs, (conda / "bin" / name for name in ("ctest", "cpack")))
     if wanted.gcc:

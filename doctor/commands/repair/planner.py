@@ -125,7 +125,7 @@ class Planner:
     def _limits_in(self, facts: Facts, fired: Sequence[Fault]) -> dict[str, str]:
         limits = repairs.toolkit_limits(facts, fired)
         for name in self._targets(facts):
-            limits.setdefault(tables.toolkits_with(name) or f">{tables.newest_cuda()}", f"sm_{name}")
+            limits.setdefault(tables.toolkits_needed_for(name), f"sm_{name}")
         return limits
 
     def _targets(self, facts: Facts) -> list[str]:
@@ -321,7 +321,7 @@ def _missing_tools(facts: Facts) -> list[str]:
 
 
 def _with_tools(tools: Sequence[str], parts: set[Part], faults: Sequence[Finding], facts: Facts) -> tuple[str, ...]:
-    specs = {re.split("[>=]", tool)[0]: tool for tool in tools}
+    specs = {repairs.tool_name(tool): tool for tool in tools}
     specs |= {name: repairs.BUILD_TOOLS[name][0] for name in _missing_tools(facts) if name not in specs}
     if any(fault.id.startswith("cmake-") for fault in faults):
         older, newer = repairs.BUILD_TOOLS["cmake"]

@@ -34,7 +34,6 @@ from gpudoctor.system.workspace import Workspace
 from gpudoctor.trials.device_patterns import try_device_patterns
 
 _MOST_ROUNDS = 3
-_SECONDS_TO_INSTALL = 4 * 3600
 _DECLINED = "Nothing more was changed. --yes does this and what it uncovers, and takes back what makes things worse."
 
 
@@ -164,7 +163,7 @@ class PythonRepairer:
             uv.run([verb, "--python", python.path, *arguments], workspace)
             return
         command = [python.path, "-m", "pip", verb, "--quiet", *(["--yes"] if verb == "uninstall" else []), *arguments]
-        result = workspace.run(command, _SECONDS_TO_INSTALL, str(workspace.scratch))
+        result = workspace.run(command, uv.SECONDS_TO_INSTALL, str(workspace.scratch))
         if not result.ok:
             raise UsageError(
                 f"pip {result.ending}, and what was there is put back: {' '.join(first_errors(result.output))}"

@@ -12,7 +12,7 @@ from gpudoctor.commands.repair.planner import DeadEndError
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.report import Finding
 from gpudoctor.system import uv
-from gpudoctor.system.files import read_if_present
+from gpudoctor.system.package_sources import is_from_conda
 from gpudoctor.system.workspace import Workspace
 
 # A remedy with one of these builds a package, or puts it elsewhere. That is left to the user.
@@ -59,7 +59,7 @@ def plan_packages(
     added = {name: installed[name].version for name in wishes.reinstalled} | added
     removed = sorted((wishes.removed | _displaced(added, wishes.removed, installed)) - added.keys())
     for name in (name for name in (*removed, *added) if name in installed):
-        if read_if_present(f"{installed[name].info}/INSTALLER").strip() == "conda":
+        if is_from_conda(installed[name].info):
             raise DeadEndError(f"{name} would have to change, and only conda may change it")
         if installed[name].source is not None:
             raise DeadEndError(f"{name} would have to change, and it did not come from an index")
@@ -131,9 +131,7 @@ def _resolve(
         *(name if name in free else f"{name}=={kept[name].version}" for name in listed),
     ]
     constraints = [*repairs.wheel_limits(facts), *_pins_of_others(kept, listed)]
-    folder = workspace.new_folder()
-    (folder / "constraints.txt").write_text("\n".join(constraints))
-    options = ["--python", facts.python.path, "--only-binary", ":all:", "--constraint", str(folder / "constraints.txt")]
+    options = ["--python", facts.python.path, "--only-binary", ":all:", *uv.constraining(constraints, workspace)]
     # What is removed and asked for again has to be fetched again.
     again = wishes.removed.intersection(required_names(tuple(wishes.requirements)))
     options += [f"--reinstall-package={name}" for name in again]

@@ -1,9 +1,9 @@
 """The difference between two locks, in words."""
 
-import re
 from collections.abc import Iterator
 
 from gpudoctor.checks.catalogue import LIBRARIES
+from gpudoctor.checks.repairs import tool_name
 from gpudoctor.model.lock import Lock
 
 _REPLACED = {
@@ -30,9 +30,7 @@ def _changes(before: Lock, after: Lock) -> Iterator[str]:
     )
     added += [f"gcc {version('gxx_impl')}"] * (new.gcc != old.gcc)
     added += [LIBRARIES[name].title for name in new.libraries if name not in old.libraries or new.cuda != old.cuda]
-    added += [
-        f"{name} {version(name)}" for tool in new.tools if tool not in old.tools if (name := re.split("[>=]", tool)[0])
-    ]
+    added += [f"{name} {version(name)}" for tool in new.tools if tool not in old.tools if (name := tool_name(tool))]
     if added:
         yield f"install {', '.join(added)}"
     if replaced := [_REPLACED[each] for each in new.replaced if each not in old.replaced]:

@@ -68,5 +68,4 @@ def _records_options(edits: Edits) -> bool:
 
 
 def _on_device(call: CompilerCall, edits: Edits) -> Sequence[str]:
-    is_cuda = call.last("-x") == "cu" or any(name.endswith(".cu") for name in call.sources)
-    return edits.must_hold_on_device if call.family == "nvcc" and is_cuda else ()
+    return edits.must_hold_on_device if call.makes_device_code(call.sources) else ()

@@ -44,7 +44,7 @@ class Tally:
             self._counts["optimised"] += 1
         elif sources and not (edits.debug or edited.level or edited.has("-g") or edited.family == "nvcc"):
             self._counts["without_level"] += 1
-        if edited.family == "nvcc" and (edited.last("-x") == "cu" or any(name.endswith(".cu") for name in sources)):
+        if edited.makes_device_code(sources):
             self._examine_device_code(edited, sources[0] if sources else "", edits)
 
     def failed(self, seen: SeenCall, failure: Failure) -> None:
