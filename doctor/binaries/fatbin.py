@@ -19,6 +19,7 @@ from gpudoctor.model.binaries import GpuCode, Targets
 from gpudoctor.toolchain.versions import numbers
 
 _MAGIC = 0xBA55ED50
+FATBIN_MAGIC = struct.pack("<I", _MAGIC)
 # Magic, version, the header's size, the entries' size.
 _CONTAINER = struct.Struct("<IHHQ")
 # Kind, the header's size, the payload's size, minor and major version, architecture, flags, size if unpacked.

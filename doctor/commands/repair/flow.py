@@ -7,18 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpudoctor.checks import repairs
 from gpudoctor.commands.repair.installer import Installer, Solution, locking
 from gpudoctor.commands.repair.lock_file import write_lock
-from gpudoctor.commands.repair.planner import DeadEndError, Planner, Proposal, faults_in
-from gpudoctor.commands.repair.result import Repair, Step
+from gpudoctor.commands.repair.miscompiles import miscompiles_in, require_right_results, require_same_frameworks
+from gpudoctor.commands.repair.planner import Planner, Proposal, faults_in
+from gpudoctor.commands.repair.result import DeadEndError, Repair, Step
 from gpudoctor.commands.repair.summary import summary
 from gpudoctor.engine.binaries import judge_binaries
 from gpudoctor.engine.frameworks import run_frameworks
 from gpudoctor.engine.lock import UNFIT_FOR_A_LOCK, find_lock, read_lock, with_lock
 from gpudoctor.intercept.variables import lock_variables
 from gpudoctor.model.errors import NotInstalledError, UsageError
-from gpudoctor.model.facts import Facts
 from gpudoctor.model.lock import LOCK_SCHEMA, Lock, Wanted
 from gpudoctor.model.options import Options
 from gpudoctor.model.report import Report
@@ -119,11 +118,7 @@ class Repairer:
         return True
 
     def _under(self, lock: Lock) -> tuple[Options, Workspace]:
-        if lock == NO_LOCK:
-            return self._options, self._workspace
-        options = with_lock(self._options, lock, self._file, self._workspace)
-        environ = {**self._workspace.environ, **lock_variables(options.lock, self._workspace.environ)}
-        return options, replace(self._workspace, environ=environ)
+        return under(lock, self._file, self._options, self._workspace)
 
     def _taking(self, proposal: Proposal, lock: Lock, report: Report) -> Lock:
         """Its packages are installed. An edit is only tried."""
@@ -148,10 +143,9 @@ class Repairer:
         self._agreed = len(self._steps)
 
     def _finish(self, stored: Lock, lock: Lock, cured: tuple[str, ...], report: Report) -> Repair:
-        if left := repairs.miscompiling(report.facts, self._book).intersection(lock.install.replaced):
-            raise DeadEndError(f"{', '.join(sorted(left))} still miscompiles with CUDA {lock.install.replaced_from}'s")
+        require_right_results(lock.install, report.facts, self._book)
         if set(lock.install.replaced) - {"nvcc", *stored.install.replaced}:
-            self._require_working_frameworks(lock)
+            require_same_frameworks(lock.install, self._working_frameworks(NO_LOCK), self._working_frameworks(lock))
         file = self._found
         if lock != stored:
             self._agree()
@@ -176,18 +170,10 @@ class Repairer:
         steps = tuple(replace(step, applied=True) for step in self._steps)
         return Repair(True, steps, cured, report.findings, verdict, str(file) if file else None)
 
-    def _require_working_frameworks(self, lock: Lock) -> None:
-        """An old one may not take a new compiler."""
-
-        def working(options: Options, workspace: Workspace) -> set[str]:
-            runs = run_frameworks(judge_binaries((), options, self._book, workspace), options, self._book, workspace)[0]
-            return {run.name for run in runs if run.status != "failed"}
-
-        with_cure = working(*self._under(lock))
-        if stopped := working(self._options, self._workspace) - with_cure:
-            raise DeadEndError(
-                f"{', '.join(sorted(stopped))} does not work with CUDA {lock.install.replaced_from}'s compilers"
-            )
+    def _working_frameworks(self, lock: Lock) -> set[str]:
+        options, workspace = self._under(lock)
+        runs = run_frameworks(judge_binaries((), options, self._book, workspace), options, self._book, workspace)[0]
+        return {run.name for run in runs if run.status != "failed"}
 
     def _with_given(self, lock: Lock) -> Lock:
         """The proof was made under the command line's settings, so later builds need them too."""
@@ -204,11 +190,13 @@ class Repairer:
         return Repair(False, tuple(self._steps), (), self._report.findings if self._report else (), verdict)
 
 
-def miscompiles_in(facts: Facts) -> dict[str, None]:
-    """Nothing replaces the driver's own compiler of PTX, or the ptxas that JAX takes."""
-    of_jax = [compiler.path for compiler in facts.jit_compilers if compiler.used_by == ("JAX",)]
-    wrong = (each for each in facts.trials if each.failed and each.through in ("nvcc", "nvrtc", "jit"))
-    return dict.fromkeys(outcome.trial for outcome in wrong if outcome.compiler not in of_jax)
+def under(lock: Lock, file: Path, options: Options, workspace: Workspace) -> tuple[Options, Workspace]:
+    """What `run` would give a command, if that lock were at `file`."""
+    if lock == NO_LOCK:
+        return options, workspace
+    options = with_lock(options, lock, file, workspace)
+    environ = {**workspace.environ, **lock_variables(options.lock, workspace.environ)}
+    return options, replace(workspace, environ=environ)
 
 
 def _proof(report: Report) -> str:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpudoctor.checks import repairs, tables
+from gpudoctor.commands.repair.miscompiles import also_replacing
+from gpudoctor.commands.repair.result import DeadEndError
 from gpudoctor.engine.lock import TOOL_VALUE, UNFIT_FOR_A_LOCK
 from gpudoctor.model.facts import Facts, Request
 from gpudoctor.model.lock import LOCK_NAME, Lock, Wanted
@@ -26,10 +28,6 @@ from gpudoctor.toolchain.versions import major, short, within
 
 # These may only follow from another fault, so they do not keep that one from being repaired.
 _OF_UNKNOWN_CAUSE = ("source-does-not-compile", "project-not-configured", "call-needs-other-flags")
-
-
-class DeadEndError(Exception):
-    """Nothing that `repair` can do would help. The text says why."""
 
 
 class Proposal(NamedTuple):
@@ -65,9 +63,9 @@ class Planner:
             chosen = [fix.attempt.host.name for fix in facts.fixes if fix.attempt.host]
             if chosen and lock.fix:
                 return Proposal(replace(lock, host_compiler=chosen[-1]))
-            return self.replacing_miscompilers(facts, lock)
+            return self._replacing_miscompilers(facts, lock)
         # A project may enforce the rule of such a bug.
-        if any(self._book.rules[f.id].pattern for f in faults) and (cure := self.replacing_miscompilers(facts, lock)):
+        if any(self._book.rules[f.id].pattern for f in faults) and (cure := self._replacing_miscompilers(facts, lock)):
             return cure
         fired = self._fired(facts, faults)
         self._limits |= self._limits_in(facts, fired)
@@ -103,13 +101,10 @@ class Planner:
         self._tried |= {(name, part, len(self._limits)) for name, part in final.items() if part}
         return self._replacing({part for part in parts.values() if part}, lock, faults, facts)
 
-    def replacing_miscompilers(self, facts: Facts, lock: Lock) -> Proposal | None:
+    def _replacing_miscompilers(self, facts: Facts, lock: Lock) -> Proposal | None:
         """Only where a wrong result was seen on the GPU."""
         wrong = repairs.miscompiling(facts, self._book) - ({"nvcc"} if self._options.nvcc else set())
-        if wrong <= set(lock.install.replaced):
-            return None
-        replaced = tuple(sorted({*lock.install.replaced, *wrong}))
-        return Proposal(lock, [replace(lock.install, replaced=replaced, replaced_from=repairs.WITHOUT_MISCOMPILES)])
+        return Proposal(lock, [wanted]) if (wanted := also_replacing(wrong, lock.install)) else None
 
     def _is_source_old(self, lock: Lock) -> bool:
         """Whether it has needed an older toolkit already, so that an error of no known cause may be of that kind."""

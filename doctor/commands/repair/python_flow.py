@@ -7,22 +7,26 @@ from typing import NamedTuple
 
 from gpudoctor.binaries.distributions import read_distributions
 from gpudoctor.checks import repairs
-from gpudoctor.commands.repair.flow import NO_LOCK, Ask, miscompiles_in, undo
+from gpudoctor.commands.repair.flow import NO_LOCK, Ask, under, undo
 from gpudoctor.commands.repair.installer import Installer, locking
 from gpudoctor.commands.repair.journal import Journal
 from gpudoctor.commands.repair.lock_file import write_lock
-from gpudoctor.commands.repair.planner import DeadEndError
+from gpudoctor.commands.repair.miscompiles import (
+    also_replacing,
+    miscompiles_in,
+    require_right_results,
+    require_same_frameworks,
+)
 from gpudoctor.commands.repair.python_plan import PackagePlan, plan_packages
-from gpudoctor.commands.repair.result import Repair, Step
+from gpudoctor.commands.repair.result import DeadEndError, Repair, Step
 from gpudoctor.commands.repair.summary import summary
 from gpudoctor.engine.binaries import Judged, judge_binaries
 from gpudoctor.engine.check import probe
 from gpudoctor.engine.frameworks import run_frameworks
-from gpudoctor.engine.lock import read_lock, with_lock
-from gpudoctor.intercept.variables import lock_variables
+from gpudoctor.engine.lock import read_lock
 from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Facts
-from gpudoctor.model.lock import LOCK_NAME, Lock, Wanted
+from gpudoctor.model.lock import LOCK_NAME, Lock
 from gpudoctor.model.options import Options
 from gpudoctor.model.report import Finding, failing
 from gpudoctor.model.rule import RuleBook
@@ -96,14 +100,12 @@ class PythonRepairer:
                 self._journal.take_back()
                 self._steps.append(replace(step, applied=True))
             first = state = self._state()
-            cured: tuple[str, ...] = ()
             try:
                 for _ in range(_MOST_ROUNDS):
                     if not (plan := self._plan(state)):
                         break
                     state = self._applying(plan, state, first)
-                if not failing(state.findings, "error"):
-                    cured = self._cure_miscompiles(state, Installer(self._file, self._workspace, cleanup))
+                cured = self._cure_miscompiles(state, Installer(self._file, self._workspace, cleanup))
             except DeadEndError as error:
                 return self._result(first, state, (), f"Not repaired: {error}." if str(error) else _DECLINED)
             return self._result(first, state, cured, "")
@@ -113,10 +115,10 @@ class PythonRepairer:
         cured = (*sorted({rule for rule, _ in first.faults - state.faults}), *miscompiles)
         proof = "did its job on the GPU" if state.judged.facts.can_launch else "imports; no GPU is here"
         verdict = f"{'Repaired' if self._steps else 'Nothing to repair'}: `inspect` passes, and each framework {proof}."
-        if self._file.exists():
-            verdict += " Start programs with `gpudoctor run -- python ...`, which uses the new compilers."
         if left or stopped:
             verdict = stopped or f"Not repaired: no change of packages fixes {', '.join(left)}; see above."
+        if self._file.exists():
+            verdict += " Start programs with `gpudoctor run -- python ...`, which uses the new compilers."
         lock = str(self._file) if self._file.exists() else None
         return Repair(not (left or stopped), tuple(self._steps), cured, state.findings, verdict, lock)
 
@@ -181,22 +183,15 @@ class PythonRepairer:
         if not state.judged.facts.can_launch:
             return ()
         before = self._tried_compilers(lock)[0]
-        wrong = repairs.miscompiling(before, self._book) - {"nvcc", *lock.install.replaced}
-        if not wrong:
+        require_right_results(lock.install, before, self._book)
+        if not (wanted := also_replacing(repairs.miscompiling(before, self._book), lock.install)):
             return ()
-        wanted = Wanted(
-            replaced=tuple(sorted({*wrong, *lock.install.replaced})), replaced_from=repairs.WITHOUT_MISCOMPILES
-        )
         solution = installer.solve(lock, [wanted], ())
         self._agree(Step(summary(lock, solution.lock), solution.size))
         installer.install(solution)
         after, workspace = self._tried_compilers(solution.lock)
-        if left := wrong & repairs.miscompiling(after, self._book):
-            raise DeadEndError(f"{', '.join(sorted(left))} still miscompiles with CUDA {wanted.replaced_from}'s")
-        if stopped := state.working - self._state(workspace).working:
-            raise DeadEndError(
-                f"{', '.join(sorted(stopped))} does not work with CUDA {wanted.replaced_from}'s compilers"
-            )
+        require_right_results(wanted, after, self._book)
+        require_same_frameworks(wanted, state.working, self._state(workspace).working)
         cured = tuple(rule for rule in miscompiles_in(before) if rule not in miscompiles_in(after))
         write_lock(self._file, replace(solution.lock, cured=cured))
         installer.toolchain(solution.lock).add_user(self._file)
@@ -205,8 +200,7 @@ class PythonRepairer:
 
     def _tried_compilers(self, lock: Lock) -> tuple[Facts, Workspace]:
         """The facts with how Python's compilers did at the patterns under a lock, and its workspace."""
-        options, environ = with_lock(self._options, lock, self._file, self._workspace), self._workspace.environ
-        workspace = replace(self._workspace, environ={**environ, **lock_variables(options.lock, environ)})
+        options, workspace = under(lock, self._file, self._options, self._workspace)
         facts = probe(options, self._book, workspace)
         outcomes = try_device_patterns(self._book.with_patterns("device"), facts, workspace)
         return replace(facts, trials=tuple(each for each in outcomes if each.through != "nvcc")), workspace

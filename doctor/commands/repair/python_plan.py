@@ -8,7 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from gpudoctor.binaries.distributions import Distribution, required_names
 from gpudoctor.checks import frameworks, repairs
-from gpudoctor.commands.repair.planner import DeadEndError
+from gpudoctor.commands.repair.result import DeadEndError
 from gpudoctor.model.facts import Facts
 from gpudoctor.model.report import Finding
 from gpudoctor.system import uv

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from gpudoctor.model.report import Finding
 
 
+class DeadEndError(Exception):
+    """Nothing that `repair` can do would help. The text says why."""
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     """One change."""

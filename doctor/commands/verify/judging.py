@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fnmatch
+import functools
 import itertools
 import re
 import threading
@@ -16,7 +17,7 @@ from gpudoctor.commands.verify import verdict
 from gpudoctor.commands.verify.agent import Agent, DriverError, Event, GoneError
 from gpudoctor.commands.verify.assemblers import Assembling, Ptxas, likeliest_first
 from gpudoctor.commands.verify.device import Device
-from gpudoctor.commands.verify.launch import Launch
+from gpudoctor.commands.verify.launch import LEGACY_STREAM, Launch
 from gpudoctor.commands.verify.program import Image, Program
 from gpudoctor.commands.verify.ptx import Kernel
 from gpudoctor.commands.verify.replay import Replay, ReplayFaultError
@@ -28,7 +29,6 @@ from gpudoctor.model.rule import RuleBook
 from gpudoctor.rules.conditions import holds
 from gpudoctor.system.workspace import Workspace
 
-_LEGACY_STREAM = 1
 _PTX_VERSION, _BINARY_VERSION = 5, 6
 _SECONDS_FOR_EARLIER_WORK, _SECONDS_IF_IT_MAY_WAIT, _SECONDS_FOR_A_KERNEL = 5, 2, 20
 _MOST_VALUES = 3
@@ -76,6 +76,7 @@ class Verifier:
         )
 
 
+@functools.cache
 def readable(symbol: str) -> str:
     """Its name in C++."""
     try:
@@ -113,10 +114,11 @@ class ProcessJudge:
 
     def __init__(self, agent: Agent, verifier: Verifier) -> None:
         self._agent, self._verifier, self._program = agent, verifier, Program(agent)
-        self._judged: Counter[tuple[int, Image | None, str]] = Counter()
+        self._judged: Counter[tuple[Image | None, str]] = Counter()
         # Giving memory back waits for the GPU, so after a kernel that has not ended it is put off.
         self._unclosed: list[Device] = []
         self._replaying = ""
+        self._seconds_assembling = 0.0
 
     def serve(self, is_judging: threading.Lock) -> None:
         """Until the process ends."""
@@ -145,7 +147,7 @@ class ProcessJudge:
             return
         launch, started = Launch.of(event, self._agent), time.monotonic()
         image = self._program.image_of(launch.kernel)
-        key, result = (self._agent.pid, image, symbol), KernelResult(readable(symbol), "not judged", symbol=symbol)
+        key, result = (image, symbol), KernelResult(readable(symbol), "not judged", symbol=symbol)
         if self._program.captures:
             self._verifier.note(replace(result, why=_ONLY_CAPTURED))
             self._agent.resume()
@@ -154,6 +156,7 @@ class ProcessJudge:
             self._agent.resume(is_finished=True)
             return
         self._judged[key] += 1
+        self._seconds_assembling = 0.0
         try:
             result = self._judge(launch, image, result)
         except NotJudgedError as error:
@@ -169,14 +172,13 @@ class ProcessJudge:
             # The program waits, so a fault of ours must end in an answer too.
             result = replace(result, why=f"a fault in gpudoctor: {error!r}")
         self._replaying = ""
-        self._verifier.note(replace(result, seconds=round(time.monotonic() - started + result.seconds, 3)))
+        self._verifier.note(replace(result, seconds=round(time.monotonic() - started - self._seconds_assembling, 3)))
         self._agent.resume(is_finished=self._judged[key] >= self._verifier.launches or not result.has_ptx)
 
     def _judge(self, launch: Launch, image: Image | None, result: KernelResult) -> KernelResult:
-        """Its `seconds` are those of assembling, negated."""
         agent, context = self._agent, launch.event.context
         own_streams = (stream for stream, owner in self._program.streams.items() if owner == context)
-        device = Device(agent, [launch.stream, _LEGACY_STREAM, *own_streams])
+        device = Device(agent, [launch.stream, LEGACY_STREAM, *own_streams])
         try:
             # The runtime launches a CUkernel, which stands for one function in each context.
             function = agent.get("cuKernelGetFunction", launch.kernel)
@@ -232,7 +234,8 @@ class ProcessJudge:
         finally:
             with contextlib.suppress(DriverError):
                 replay.restore()
-        return replace(result, seconds=-assembling.seconds)
+            self._seconds_assembling = assembling.seconds
+        return result
 
     def _of_difference(
         self, result: KernelResult, judgement: Judgement, replay: Replay, arch: str, options: Sequence[str]

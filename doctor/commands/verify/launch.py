@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gpudoctor.commands.verify.agent import Agent, Event
 from gpudoctor.commands.verify.ptx import Parameter
 
-_LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
+LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 # In `extra`, the key before the address of the arguments.
 _BUFFER_POINTER = 1
 
@@ -35,7 +35,7 @@ class Launch:
         else:
             shape = list(struct.unpack("<7I4x", struct.pack("<4Q", *words[1:5])))
             kernel, stream, pointers, extra = words[0], *words[5:8]
-        default = _PER_THREAD_STREAM if event.name.endswith("_ptsz") else _LEGACY_STREAM
+        default = _PER_THREAD_STREAM if event.name.endswith("_ptsz") else LEGACY_STREAM
         return cls(event, kernel, tuple(shape), stream or default, pointers, extra)
 
     @property

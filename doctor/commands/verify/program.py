@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from gpudoctor.binaries.fatbin import FATBIN_MAGIC
 from gpudoctor.commands.verify.agent import Agent, Event
 from gpudoctor.system.files import read_if_present
 
-_FATBIN, _WRAPPER = struct.pack("<I", 0xBA55ED50), struct.pack("<I", 0x466243B1)
+_WRAPPER = struct.pack("<I", 0x466243B1)
 
 
 class Region(NamedTuple):
@@ -103,7 +104,7 @@ class Program:
 
     def _image_at(self, address: int) -> bytes:
         head = self.agent.read(address, 64).ljust(64, b"\0")
-        if head.startswith(_FATBIN):
+        if head.startswith(FATBIN_MAGIC):
             return self.agent.read(address, sum(struct.unpack_from("<6xHQ", head)))
         if head.startswith(b"\x7fELF"):
             segments, sections, segment_size, segment_count, section_size, section_count = struct.unpack_from(

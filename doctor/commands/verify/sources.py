@@ -12,7 +12,7 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from gpudoctor.binaries.fatbin import read_gpu_code
+from gpudoctor.binaries.fatbin import FATBIN_MAGIC, read_gpu_code
 from gpudoctor.commands.verify.program import Image
 from gpudoctor.commands.verify.ptx import Kernel, Ptx
 from gpudoctor.commands.verify.result import NotJudgedError
@@ -45,7 +45,7 @@ class Sources:
         raise NotJudgedError(f"{NO_PTX} for compute_{target}, which its machine code came from; build it with that")
 
     def _texts(self, name: str, image: Image) -> Iterator[str]:
-        if image.data.startswith(b"\x50\xed\x55\xba"):
+        if image.data.startswith(FATBIN_MAGIC):
             yield from self._in_fat_binary(image)
         elif not image.data.startswith(b"\x7fELF"):
             yield image.data.decode(errors="replace")

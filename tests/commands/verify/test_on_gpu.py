@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from support import LATER_PTXAS, PROGRAMS, first_on_path, gpudoctor, needs_gpu, needs_hopper_and_13_0, needs_later_ptxas
+from support import (
+    LATER_PTXAS,
+    PROGRAMS,
+    first_on_path,
+    gpudoctor,
+    needs_gpu,
+    needs_hopper_and_13_0,
+    needs_later_ptxas,
+    script,
+)
 
 pytestmark = [needs_gpu, needs_hopper_and_13_0]
 
@@ -61,6 +70,39 @@ def test_races_and_the_like_are_neither_blamed_nor_disturbed():
     assert (run.code, named(kernels, "differs"), run.out) == (3, [], alone(program)), run
     assert {"fill", "histogram", "add<3>", "add<5>", "add<6>"} <= set(named(kernels, "same"))
     assert {"prints", "add<1>", "add<2>", "add<4>", "waits"} <= set(named(kernels, "not judged"))
+
+
+def test_memory_and_code_that_are_reached_indirectly_are_neither_blamed_nor_disturbed():
+    program = built("indirect")
+    run, kernels = verify("--launches=2", "--", program)
+    assert (run.code, named(kernels, "differs"), run.out) == (0, [], alone(program)), run
+    assert {"indexed<1>", "through_a_variable", "twice"} <= set(named(kernels, "same"))
+    assert {"indexed<2>", "indexed<3>", "twice"} <= set(named(kernels, "not judged"))
+
+
+def test_a_replay_that_faults_is_owned_up_to_and_can_be_skipped():
+    program = built("fragile")
+    run, _ = verify("--", program)
+    assert run.code and "replay of in_vain brought the program down" in run.err and "--skip 'in_vain'" in run.err, run
+    assert verify("--skip=in_vain", "--", program)[0].out == alone(program) == "1\n"
+
+
+def test_a_replay_that_does_not_end_in_time_is_ended():
+    impatient = (
+        "from gpudoctor.commands.verify import replay; replay._SECONDS_FOR_A_REPLAY = 0.1; "
+        "from gpudoctor.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", impatient, "verify", "--", built("fragile"), "slowly"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode and "brought the program down (it did not end)" in " ".join(run.stderr.split()), run
+
+
+def test_a_newer_ptxas_that_lacks_the_gpu_changes_no_verdict():
+    refusing = """case "$1" in --version) echo "Cuda compilation tools, release 13.9, V13.9.1";;
+        *) echo "ptxas fatal   : Value 'sm_90' is not defined for option 'gpu-name'" >&2; exit 255;; esac"""
+    app, folder = built("app"), script(Path("newer/ptxas").resolve(), refusing).parent
+    run, kernels = verify("--", app, env={"PATH": first_on_path(folder)})
+    assert named(kernels, "differs") == ["deepest"] and kernels[0]["newer"] == "", run
 
 
 @pytest.mark.parametrize(("name", "package"), [("compiled", "torch"), ("elementwise", "cupy")])
