@@ -1,11 +1,12 @@
 """The GPU of a process that is held still, through its agent."""
 
+import contextlib
 import struct
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gpudoctor.commands.verify.agent import ROOM, Agent, DriverError
+from gpudoctor.commands.verify.agent import ROOM, Agent, DriverError, GoneError
 from gpudoctor.commands.verify.program import Region
 from gpudoctor.commands.verify.result import NotJudgedError
 
@@ -109,10 +110,11 @@ class Device:
 
     def close(self) -> None:
         """It waits for the GPU."""
-        for address in self._memory:
-            self.agent.status("cuMemFree_v2", address)
-        for module in self._modules:
-            self.agent.status("cuModuleUnload", module)
+        with contextlib.suppress(GoneError):
+            for address in self._memory:
+                self.agent.status("cuMemFree_v2", address)
+            for module in self._modules:
+                self.agent.status("cuModuleUnload", module)
         self._memory, self._modules = [], []
 
     def _surveying(self, kernel: str, pieces: Sequence[Region], count: int, *more: int) -> tuple[int, ...]:

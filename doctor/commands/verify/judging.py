@@ -122,16 +122,13 @@ class ProcessJudge:
 
     def serve(self, is_judging: threading.Lock) -> None:
         """Until the process ends."""
-        try:
+        with contextlib.suppress(GoneError):
             while True:
                 if launch := self._next_launch():
                     with is_judging:
                         self._on_launch(*launch)
                 else:
                     self._agent.resume()
-        except GoneError:
-            if self._replaying:
-                self._own_up("the process ended")
 
     def _next_launch(self) -> tuple[Event, str] | None:
         events, symbol = self._agent.wait()
@@ -167,7 +164,9 @@ class ProcessJudge:
         except DriverError as error:
             result = replace(result, why=str(error))
         except GoneError:
-            raise
+            result = replace(result, why="the process ended meanwhile")
+            if self._replaying:
+                self._own_up("the process ended")
         except Exception as error:
             # The program waits, so a fault of ours must end in an answer too.
             result = replace(result, why=f"a fault in gpudoctor: {error!r}")
@@ -232,7 +231,7 @@ class ProcessJudge:
         except NotJudgedError as error:
             result = replace(result, why=str(error))
         finally:
-            with contextlib.suppress(DriverError):
+            with contextlib.suppress(DriverError, GoneError):
                 replay.restore()
             self._seconds_assembling = assembling.seconds
         return result

@@ -12,6 +12,8 @@ _VARIABLE = r"(?m)^[ \t]*(?:\.(?:visible|weak|common) +)*\.(?:global|const)\b[^;
 _SHARED = r"(\.extern\s+)?\.shared\s+(?:\.align \d+\s+)?\.\w+?(\d+)\s+([\w$]+)(?:\[(\d*)\])?\s*;"
 # What a second run would do a second time, or could not do.
 _BEYOND_MEMORY = {
+    # The address may be of a function in the program's own module, and to call that from another module faults.
+    r"\.call(prototype|targets)\b": "it calls a virtual function, or one through a pointer",
     r"\bvprintf\b": "it prints",
     r"call[^;]*\b(malloc|free|cuda[A-Z]\w*|__cudaCDP\w*)\b": "it allocates memory or launches kernels",
     r"\b(sust|sured)\.": "it writes to a surface",
@@ -78,6 +80,17 @@ class Ptx:
         self.spans = {each[2]: (each.start(), end) for each, end in zip(starts, ends, strict=False)}
         self.entries = {each[2] for each in starts if each[1] == "entry"}
 
+    def body(self, function: str) -> str:
+        """Between its outer braces."""
+        return self.text[slice(*self.spans[function])].rpartition("}")[0].partition("{")[2]
+
+    def called_by(self, function: str) -> list[str]:
+        """Directly or through others. One that is recursive is among its own."""
+        functions, reached = self.spans.keys() - self.entries, [function]
+        for name in reached:
+            reached += sorted(functions.intersection(re.findall(r"[\w$]+", self.body(name))).difference(reached[1:]))
+        return reached[1:]
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -94,13 +107,7 @@ class Kernel:
     @functools.cached_property
     def code(self) -> str:
         """With that of the functions that it may call."""
-        spans, reached = self.module.spans, [self.name]
-        functions = spans.keys() - self.module.entries
-        for name in reached:
-            text = self.module.text[slice(*spans[name])]
-            called = functions if ".callprototype" in text else functions.intersection(re.findall(r"[\w$]+", text))
-            reached += sorted(called.difference(reached))
-        return "\n".join(self.module.text[slice(*spans[name])].rpartition("}")[0] for name in reached)
+        return "\n".join(map(self.module.body, [self.name, *self.module.called_by(self.name)]))
 
     @functools.cached_property
     def parameters(self) -> list[Parameter]:
@@ -149,6 +156,8 @@ class Kernel:
     @property
     def why_not_replayed(self) -> str:
         """Nothing if all that it does is to change memory."""
+        if any(name in self.module.called_by(name) for name in self.module.called_by(self.name)):
+            return "it recurses, and without optimisation its stack may overflow"
         return next((why for pattern, why in _BEYOND_MEMORY.items() if re.search(pattern, self.code)), "")
 
     @property
@@ -168,6 +177,11 @@ class Kernel:
     def is_inexact(self) -> bool:
         """Whether the optimiser is free to change the last bits of its results."""
         return re.search(_INEXACT, self.code) is not None
+
+    @property
+    def float_kinds(self) -> set[str]:
+        """Those that it names, such as bf16."""
+        return set(re.findall(r"\.(bf16|f16|f32|f64)", self.code))
 
     @property
     def source_line(self) -> str:

@@ -1,7 +1,7 @@
 """From the runs of a launch to a verdict on it. Whatever is not shown to be the assembler's is "not judged"."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy
@@ -18,6 +18,7 @@ Knobs = tuple[int, int, int]
 PLAIN, UNFUSED, OPTIMISED = ("-O0", "--fmad=false"), ("-O3", "--fmad=false"), ("-O3",)
 _CONDITIONS: tuple[Knobs, ...] = ((0, 0, 0), (500, 0, 0xA5A5A5A5), (500, 0xFFFFFFFF, 0x3F5A5A5A))
 _MOST_ASSEMBLERS = 3
+_TOLERANCES = {"f32": 1e-3, "f64": 1e-6, "f16": 2e-2, "bf16": 2e-2}
 _SANITIZE = "compute-sanitizer's racecheck and initcheck may tell"
 
 
@@ -71,10 +72,16 @@ def judge(kernel: Kernel, real: Outcome, assemblers: Sequence[Ptxas], runs: Runs
     maker = next((each for each in assemblers[:_MOST_ASSEMBLERS] if gives(each, OPTIMISED, real)), None)
     if maker and kernel.is_inexact and runs.assembled(maker, UNFUSED) == plain:
         return Judgement("but for fused multiply-adds")
+    if are_nans(differences, kernel.float_kinds):
+        raise NotJudgedError("only the bits of NaNs differ, which PTX leaves open")
     if kernel.why_unordered:
         raise NotJudgedError(kernel.why_unordered)
     if any(runs.own() != real for _ in range(2)):
         raise NotJudgedError(f"its result changes from run to run; {_SANITIZE}")
+    if not maker and kernel.variables:
+        raise NotJudgedError(
+            "no replay reproduces its result, as when it uses a variable's address as well as its name"
+        )
     if not maker and (kernel.is_inexact or "st.shared" in kernel.code):
         raise NotJudgedError("no ptxas here reproduces its result; put the one that built it on PATH")
     if kernel.is_inexact and are_roundings(differences):
@@ -102,28 +109,41 @@ def _rule_out_the_program(ptxas: Ptxas, plain: Outcome, runs: Runs, *, must_diff
         raise NotJudgedError(f"it differs only when its loads and stores may move, as in a race; {_SANITIZE}")
 
 
+def are_nans(differences: Sequence[Difference], kinds: Collection[str]) -> bool:
+    """Whether each byte that differs lies in a NaN on both sides, read as one of these kinds."""
+    for each in differences:
+        is_open = _values(each.real, "u8") == _values(each.plain, "u8")
+        for kind in kinds:
+            in_both = numpy.isnan(_values(each.real, kind)) & numpy.isnan(_values(each.plain, kind))
+            is_open |= in_both.repeat(is_open.size // in_both.size)
+        if not is_open.all():
+            return False
+    return bool(differences)
+
+
 def are_roundings(differences: Sequence[Difference]) -> bool:
     """Whether each difference is small, read as some kind of floating-point number."""
-    return all(any(_is_near(each, kind) for kind in ("<f4", "<f8", "<f2", "bfloat16")) for each in differences)
+    return all(any(_is_near(each, kind) for kind in _TOLERANCES) for each in differences)
+
+
+def _values(data: bytes, kind: str) -> numpy.ndarray:
+    """The kind is a letter and a number of bits, or bf16."""
+    data = data.ljust(-(-len(data) // 8) * 8, b"\0")
+    if kind == "bf16":
+        data, kind = (numpy.frombuffer(data, "<u2").astype("<u4") << 16).tobytes(), "f32"
+    return numpy.frombuffer(data, f"<{kind[0]}{int(kind[1:]) // 8}")
 
 
 def _is_near(difference: Difference, kind: str) -> bool:
-    def values(data: bytes) -> numpy.ndarray:
-        data = data.ljust(-(-len(data) // 8) * 8, b"\0")
-        if kind == "bfloat16":
-            data = (numpy.frombuffer(data, "<u2").astype("<u4") << 16).tobytes()
-        return numpy.frombuffer(data, "<f4" if kind == "bfloat16" else kind).astype(float)
-
     with numpy.errstate(all="ignore"):
-        real, plain = values(difference.real), values(difference.plain)
+        real, plain = (_values(data, kind).astype(float) for data in (difference.real, difference.plain))
         changed = (real != plain) & ~(numpy.isnan(real) & numpy.isnan(plain))
         # After a cancellation, the error is small only beside the other values.
         finite = numpy.abs(plain[changed & numpy.isfinite(plain)])
         scale = finite.mean() if finite.size else 0.0
-        tolerance = {"<f4": 1e-3, "<f8": 1e-6}.get(kind, 2e-2)
         # Small integers read as numbers next to zero, which no rounding is about.
         return bool(scale > 1e-30 or not changed.any()) and bool(
-            numpy.all(numpy.abs(real - plain)[changed] <= tolerance * (numpy.abs(plain[changed]) + scale))
+            numpy.all(numpy.abs(real - plain)[changed] <= _TOLERANCES[kind] * (numpy.abs(plain[changed]) + scale))
         )
 
 
@@ -134,11 +154,9 @@ def first_values(
     stored = re.findall(r"\bst\.(?:global\S*?\.|v[24]\.)?([bsuf])(8|16|32|64)\s", kernel.code)
     letter, bits = max(stored, key=stored.count, default=("u", "32"))
     is_float = letter == "f" or (letter == "b" and int(bits) >= 32 and kernel.is_inexact)
-    kind = numpy.dtype(f"<{'f' if is_float else 'i'}{int(bits) // 8}")
+    kind = f"{'f' if is_float else 'i'}{bits}"
     for each in differences:
-        real, plain = (
-            numpy.frombuffer(data.ljust(-(-len(data) // 8) * 8, b"\0"), kind) for data in (each.real, each.plain)
-        )
-        unequal = real.view(f"<u{kind.itemsize}") != plain.view(f"<u{kind.itemsize}")
+        real, plain = _values(each.real, kind), _values(each.plain, kind)
+        unequal = _values(each.real, f"u{bits}") != _values(each.plain, f"u{bits}")
         for index in numpy.flatnonzero(unequal)[:count]:
-            yield each, int(index) * kind.itemsize, str(real[index]), str(plain[index])
+            yield each, int(index) * real.itemsize, str(real[index]), str(plain[index])

@@ -2,6 +2,7 @@
 
 import fcntl
 import importlib.util
+import re
 import shutil
 import subprocess
 import sys
@@ -57,7 +58,7 @@ def test_the_quick_suite_is_clean_under_memcheck(sole_sanitizer):
 
     clean = memcheck("--require-gpu")
     assert "ERROR SUMMARY: 0 errors" in clean
-    assert clean.count(" passed") > 30 and "failed" not in clean and "crashed" not in clean
+    assert int(re.findall(r"Tests: (\d+) passed", clean)[0]) > 30 and "failed" not in clean and "crashed" not in clean
     # The same set-up does see into the workers.
     assert "Invalid __global__ write" in memcheck(
         PROGRAMS / "planted.py", "-k", "wild-address]/gpu", "--build-type=debug"

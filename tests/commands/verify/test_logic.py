@@ -33,7 +33,7 @@ def compiled(source, *flags):
 
 @pytest.fixture(scope="module")
 def kernels():
-    sources = (PROGRAMS / "verify" / f"{name}.cu" for name in ("app", "awkward", "known_bugs"))
+    sources = (PROGRAMS / "verify" / f"{name}.cu" for name in ("app", "awkward", "known_bugs", "indirect"))
     modules = [Ptx(compiled(source, "-ptx", "-arch=sm_90", "-lineinfo").decode()) for source in sources]
     return {readable(name).partition("(")[0]: Kernel(module, name) for module in modules for name in module.entries}
 
@@ -42,7 +42,7 @@ def test_ptx_shows_what_cannot_be_replayed_or_compared(kernels):
     def those(quality):
         return {name for name, kernel in kernels.items() if getattr(kernel, quality)}
 
-    assert those("why_not_replayed") == {"prints"}
+    assert those("why_not_replayed") == {"prints", "calls_virtually", "calls_a_pointer", "recurses"}
     assert those("why_unordered") == {"unordered_sum", "tickets", "cooperates"}
     assert {"waits", "cooperates"} <= those("may_wait") and "deepest" not in those("may_wait")
     assert those("is_inexact") == {"fused", "approximate"}
@@ -131,14 +131,9 @@ def test_a_newer_ptxas_that_lacks_the_gpu_takes_no_verdict_away(kernels):
     assert judge(kernels["deepest"], "real", [OLD, NEW], Scripted(outcome))[2:] == (OLD, None)
 
 
-def test_pointers_that_are_indexed_or_lead_to_another_variable_are_seen():
-    Path("k.cu").write_text("""struct Rows { float* row[64]; };
-        __device__ int buffer[32], *current = buffer;
-        extern "C" __global__ void indexed(int n, Rows all) { all.row[blockIdx.x][threadIdx.x] += n; }
-        extern "C" __global__ void indirect() { current[threadIdx.x] += 1; }""")
-    module = Ptx(compiled("k.cu", "-ptx").decode())
-    assert Kernel(module, "indexed").indexed_offsets == list(range(8, 520, 8))
-    assert Kernel(module, "indirect").variables == ["buffer", "current"]
+def test_pointers_that_are_indexed_or_lead_to_another_variable_are_seen(kernels):
+    assert kernels["void indexed<1>"].indexed_offsets == list(range(8, 520, 8))
+    assert {"buffer", "current"} <= set(kernels["through_a_variable"].variables)
 
 
 def test_a_launch_that_is_not_judged_is_not_hidden_by_one_that_is():
@@ -163,6 +158,8 @@ def test_fused_multiply_adds_are_the_same(kernels):
         ("warp_without_sync", Scripted(lambda p, flags, knobs: "right" if knobs else miscompiled(p, flags, 0)), "move"),
         ("approximate", Scripted(miscompiled, (1.0, 1.0000001), "<f"), "last bits"),
         ("fused", Scripted(lambda ptxas, flags, knobs: "other" if ptxas else "real"), "no ptxas here"),
+        ("by_name_and_through_an_argument", Scripted(lambda p, flags, knobs: "other" if p else "real"), "address"),
+        ("passes_nans", Scripted(miscompiled, (0xFFFFFF12, 0x7FFFFFFF), "<I"), "NaNs"),
     ],
 )
 def test_what_may_be_the_programs_doing_is_not_judged(kernels, name, runs, why):
@@ -173,6 +170,11 @@ def test_what_may_be_the_programs_doing_is_not_judged(kernels, name, runs, why):
 def test_a_large_error_in_floats_is_not_excused(kernels):
     runs = Scripted(miscompiled, (2.0, -2.0), "<f")
     assert runs.assembled(OLD, UNFUSED) == "real" and judge(kernels["fused"], "real", [OLD], runs).differences
+
+
+@pytest.mark.parametrize(("name", "values"), [("deepest", (-3, -2)), ("passes_nans", (0, 0x7FFFFFFF))])
+def test_negative_integers_and_a_nan_in_place_of_a_number_are_not_excused(kernels, name, values):
+    assert judge(kernels[name], "real", [OLD], Scripted(miscompiled, values)).differences
 
 
 def test_the_report_ends_with_the_counts_and_judging_none_is_no_pass():

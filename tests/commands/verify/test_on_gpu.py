@@ -69,7 +69,7 @@ def test_races_and_the_like_are_neither_blamed_nor_disturbed():
     run, kernels = verify("--launches=2", "--", program)
     assert (run.code, named(kernels, "differs"), run.out) == (3, [], alone(program)), run
     assert {"fill", "histogram", "add<3>", "add<5>", "add<6>"} <= set(named(kernels, "same"))
-    assert {"prints", "add<1>", "add<2>", "add<4>", "waits"} <= set(named(kernels, "not judged"))
+    assert {"prints", "passes_nans", "add<1>", "add<2>", "add<4>", "waits"} <= set(named(kernels, "not judged"))
 
 
 def test_memory_and_code_that_are_reached_indirectly_are_neither_blamed_nor_disturbed():
@@ -95,6 +95,7 @@ def test_a_replay_that_does_not_end_in_time_is_ended():
     command = [sys.executable, "-c", impatient, "verify", "--", built("fragile"), "slowly"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode and "brought the program down (it did not end)" in " ".join(run.stderr.split()), run
+    assert "1 not judged" in run.stderr
 
 
 def test_a_newer_ptxas_that_lacks_the_gpu_changes_no_verdict():

@@ -36,6 +36,9 @@ __global__ void tickets(int* counter, int* out) { out[I] = atomicAdd(counter, 1)
 __global__ void approximate(const int* x, float* out) {
   out[I] = __fdividef(__sinf(x[I]), x[I] + 3.f) + rsqrtf(x[I] + 1.f) * __expf(x[I] * -1e-3f);
 }
+__global__ void passes_nans(float* out) {
+  out[I] = out[I] > 0 ? out[I] : -out[I];
+}
 __global__ void histogram(const int* x, int* bins) { atomicAdd(&bins[x[I] % 16], 1); }
 __global__ void prints() { printf("once\n"); }
 template <int Which> __global__ void add(int* x) { x[I] += Which; }
@@ -75,6 +78,9 @@ int main() {
   unset_local<<<16, 256>>>(x, scratch, 8);
   tickets<<<16, 256>>>(zeros(), scratch);
   approximate<<<16, 256>>>(x, (float*)scratch);
+  cudaMemset(scratch, 0xff, N * sizeof(int));
+  cudaMemset2D(scratch, sizeof(int), 0x12, 1, N);
+  passes_nans<<<16, 256>>>((float*)scratch);
   histogram<<<16, 256>>>(x, bins);
   prints<<<1, 1>>>();
   show("histogram", bins);

@@ -25,6 +25,15 @@ __device__ int scaled(int x) { return x * buffer[I]; }
 __device__ int (*operation)(int) = scaled;
 __global__ void calls_a_pointer(int (*function)(int), int* out) { out[I] = function(I); }
 
+__device__ int depth(const int* x, int d) {
+  if (!d) return 0;
+  int a = d * 3, b = d + 5, c = d ^ 9, e = d << 2;
+  asm volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(e));
+  int below = depth(x, d - 1);
+  return x[below & 31] + a + b * below + c + e * below;
+}
+__global__ void recurses(const int* x, int* out, int levels) { out[I] = depth(x, levels); }
+
 __global__ void twice(int* x) { x[I] += 1; }
 
 template <class T = int> T* zeros() {
@@ -61,6 +70,9 @@ int main() {
   for (int i = 0; i < 2; i++) calls_virtually<<<1, N>>>(shapes, out), show("virtual", out);
   cudaMemcpyFromSymbol(&function, operation, sizeof function);
   calls_a_pointer<<<1, N>>>(function, out), show("pointer", out);
+
+  // Its frames fit the default stack only when they are optimised.
+  recurses<<<1, N>>>(alias, out, 23), show("recursion", out);
 
   twice<<<1, N>>>(out), twice<<<1, N>>>(managed);
   show("twice", out), show("managed", managed);
