@@ -98,7 +98,7 @@ def _next_step(report: Report, given: Sequence[str], project: Sequence[str]) -> 
     elif not (report.ok and plan):
         return
     elif any(side.side == "device" and _has_own_compilers(side.compilers) for side in report.miscompiles):
-        yield Line("Next: `gpudoctor verify -- PROGRAM` tells if these hit your kernels; `gpudoctor repair` ends them.")
+        yield Line("Next: `gpudoctor verify -- PROGRAM` tells if ptxas's bugs hit you; `gpudoctor repair` replaces it.")
     elif (plan.forced_by or plan.fixed) and report.cases is None:
         yield Line(f"Next: `{shlex.join(['gpudoctor', 'run', *given, '--', 'BUILD'])}` builds that way.")
 

@@ -12,6 +12,7 @@ from gpudoctor.compile.library_links import added_folders
 from gpudoctor.engine.check import examine, probe
 from gpudoctor.intercept.keeping import kept_by_cmake
 from gpudoctor.model.options import Options, SourcedValue
+from gpudoctor.model.project import EXAMINING
 from gpudoctor.model.report import Finding, Report
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.plan.cmake_rules import host_flags_of, nvcc_flags_of
@@ -68,7 +69,11 @@ def check_choices(
         cures=tuple(dict.fromkeys(cures)),
         other_compiler=_other_compiler(list(reports.values())),
     )
-    return check, list(_commands(reports, choices, options, must_be_debug=bool(bans))) if check.ok else []
+    if not check.ok:
+        return check, []
+    # `check PATH` would take the flags of a forced Debug for the project's own, and allow Release.
+    adds_flags = not (bans and EXAMINING in workspace.environ)
+    return check, list(_commands(reports, choices, options, must_be_debug=bool(bans), adds_flags=adds_flags))
 
 
 def _under_cmake(options: Options, choices: Choices) -> Options:
@@ -181,7 +186,9 @@ def _other_compiler(reports: Sequence[Report]) -> str:
     return ""
 
 
-def _commands(reports: dict[str, Report], choices: Choices, options: Options, *, must_be_debug: bool) -> Iterator[str]:
+def _commands(
+    reports: dict[str, Report], choices: Choices, options: Options, *, must_be_debug: bool, adds_flags: bool
+) -> Iterator[str]:
     wanted = {"auto": "", "release": "Release", "debug": "Debug"}[options.build_type]
     yield from answer.setting_build_type("Debug" if must_be_debug else wanted, choices)
     flags: dict[tuple[str, str], Flags] = {}
@@ -198,4 +205,5 @@ def _commands(reports: dict[str, Report], choices: Choices, options: Options, *,
         for other in ("C", "CXX"):
             if other == language or not choices.is_enabled(other):
                 flags[other, family] = host_flags_of(edits)
-    yield from answer.adding_flags(flags, choices)
+    if adds_flags:
+        yield from answer.adding_flags(flags, choices)

@@ -117,7 +117,7 @@ class PythonRepairer:
         verdict = f"{'Repaired' if self._steps else 'Nothing to repair'}: `inspect` passes, and each framework {proof}."
         if left or stopped:
             verdict = stopped or f"Not repaired: no change of packages fixes {', '.join(left)}; see above."
-        if self._file.exists():
+        if self._file.exists() and not stopped:
             verdict += " Start programs with `gpudoctor run -- python ...`, which uses the new compilers."
         lock = str(self._file) if self._file.exists() else None
         return Repair(not (left or stopped), tuple(self._steps), cured, state.findings, verdict, lock)

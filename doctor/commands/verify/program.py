@@ -90,8 +90,15 @@ class Program:
 
     def host_memory(self) -> list[Region]:
         """All that the process can write. Pinned and managed memory is among it."""
+        return self._mapped_with("rw")
+
+    def reserved_addresses(self) -> list[Region]:
+        """Those that the host cannot touch. All of the GPU's memory is among them."""
+        return self._mapped_with("--")
+
+    def _mapped_with(self, access: str) -> list[Region]:
         rows = (line.split() for line in read_if_present(f"/proc/{self.agent.pid}/maps").splitlines())
-        spans = ([int(end, 16) for end in row[0].split("-")] for row in rows if row[1].startswith("rw"))
+        spans = ([int(end, 16) for end in row[0].split("-")] for row in rows if row[1].startswith(access))
         return [Region(start, end - start - 1) for start, end in spans]
 
     def _loaded(self, function: str, argument: int) -> Image:

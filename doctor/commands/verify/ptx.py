@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _TYPE_BITS = r"\.(?:[bsuf]|bf)(8|16|32|64|128)\b"
 _FUNCTION = r"(?m)^[ \t]*(?:\.(?:visible|weak) +)*\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)"
+_CALL = r"\bcall(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?([\w$]+)"
 _VARIABLE = r"(?m)^[ \t]*(?:\.(?:visible|weak|common) +)*\.(?:global|const)\b[^;=\[]*?([\w$]+)\s*[\[=;]"
 _SHARED = r"(\.extern\s+)?\.shared\s+(?:\.align \d+\s+)?\.\w+?(\d+)\s+([\w$]+)(?:\[(\d*)\])?\s*;"
 # What a second run would do a second time, or could not do.
@@ -88,7 +89,7 @@ class Ptx:
         """Directly or through others. One that is recursive is among its own."""
         functions, reached = self.spans.keys() - self.entries, [function]
         for name in reached:
-            reached += sorted(functions.intersection(re.findall(r"[\w$]+", self.body(name))).difference(reached[1:]))
+            reached += sorted(functions.intersection(re.findall(_CALL, self.body(name))).difference(reached[1:]))
         return reached[1:]
 
 

@@ -4,13 +4,12 @@ The real launch is never disturbed. What it can reach is copied before it and af
 nothing is replayed.
 """
 
-import bisect
 import contextlib
 import math
 import os
 import signal
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpudoctor.commands.verify.agent import DriverError
@@ -18,13 +17,13 @@ from gpudoctor.commands.verify.device import Device, pieces_of
 from gpudoctor.commands.verify.launch import Launch
 from gpudoctor.commands.verify.program import Program, Region
 from gpudoctor.commands.verify.ptx import KNOBS, Kernel
+from gpudoctor.commands.verify.reach import Reach
 from gpudoctor.commands.verify.result import NotJudgedError
 from gpudoctor.commands.verify.verdict import Difference, Knobs, Outcome
 
-_SHARED_WITH_OTHERS = "it reaches memory that the host or another GPU may use meanwhile"
 # Dynamic shared memory, its carve-out, and clusters beyond the portable size.
 _SET_BY_THE_PROGRAM = (8, 9, 14)
-_MULTIPROCESSORS, _MEMORY_TYPE = 16, 2
+_MULTIPROCESSORS = 16
 _MOST_IN_VARIABLES = 2**26
 _MOST_PIECES_COMPARED = 4
 _SECONDS_FOR_A_REPLAY = 600
@@ -47,7 +46,7 @@ class Replay:
             raise NotJudgedError("its module's variables are too large to compare")
         self.variables_before = self._read(self.variables)
         own = [region for region, context in program.allocations.values() if context == launch.event.context]
-        self.regions = self._reachable(own, program)
+        self.regions = Reach(own, self.variables.values(), program, device).regions(kernel, self.arguments)
         self._others = sorted(set(own) - set(self.regions))
         offsets = [0]
         for region in self.regions:
@@ -125,42 +124,6 @@ class Replay:
         start, number = max((each for each in values if region.address <= each[0] <= address), default=(0, 0))
         return f"byte {address - start} of argument {number}" if number else f"address {address:#x}"
 
-    def _reachable(self, own: Sequence[Region], program: Program) -> list[Region]:
-        shared = [region for region, context in program.allocations.values() if context != self.launch.event.context]
-        host = program.host_memory()
-        targets = sorted({*own, *shared, *host})
-        starts, is_own = [each.address for each in targets], set(own).__contains__
-
-        def targets_of(data: bytes, offsets: Iterable[int]) -> set[Region]:
-            words = {int.from_bytes(data[at : at + 8], "little") for at in offsets}
-            nearest = ((word, bisect.bisect_right(starts, word)) for word in words)
-            return {each for word, at in nearest for each in targets[max(0, at - 1) : at] if each.holds(word)}
-
-        loaded = self.kernel.pointer_offsets
-        if not all(map(is_own, targets_of(self.arguments, loaded))):
-            raise NotJudgedError(_SHARED_WITH_OTHERS)
-        for offset in (*loaded, *self.kernel.indexed_offsets):
-            if not any(map(is_own, targets_of(self.arguments, [offset]))) and self._is_known_to_driver(offset):
-                raise NotJudgedError(_SHARED_WITH_OTHERS)
-        found = set(filter(is_own, targets_of(self.arguments, range(0, len(self.arguments), 8))))
-        if self.kernel.may_follow_pointers:
-            for value in self.variables_before.values():
-                found |= targets_of(value, range(0, min(len(value), 2**20), 8))
-        new = found = _with_neighbours(found, program.mapped)
-        while new and self.kernel.may_follow_pointers and all(map(is_own, found)):
-            new = _with_neighbours(self.device.pointed_to(new, targets), program.mapped) - found
-            found = found | new
-        if not all(map(is_own, found)):
-            raise NotJudgedError(_SHARED_WITH_OTHERS)
-        return sorted(found)
-
-    def _is_known_to_driver(self, offset: int) -> bool:
-        """Whether a word of the arguments is an address that the GPU can use, outside the module's variables."""
-        word = int.from_bytes(self.arguments[offset : offset + 8], "little")
-        if word < 2**32 or any(place.holds(word) for place in self.variables.values()):
-            return False
-        return not self._agent.status("cuPointerGetAttribute", self._agent.arena, _MEMORY_TYPE, word)
-
     def _like_the_original(self, twin: int) -> int:
         for number in _SET_BY_THE_PROGRAM:
             with contextlib.suppress(DriverError):
@@ -188,14 +151,3 @@ class Replay:
     def _write(self, places: Mapping[str, Region], values: Mapping[str, bytes]) -> None:
         for name, place in places.items():
             self.device.upload(place.address, values[name])
-
-
-def _with_neighbours(regions: set[Region], mapped: Sequence[Region]) -> set[Region]:
-    """Memory that is mapped piece by piece lies side by side, and one array may run across the pieces."""
-    runs: list[list[Region]] = []
-    for piece in mapped:
-        if runs and sum(runs[-1][-1]) == piece.address:
-            runs[-1].append(piece)
-        else:
-            runs.append([piece])
-    return regions.union(*(run for run in runs if not regions.isdisjoint(run)))

@@ -114,7 +114,7 @@ def are_nans(differences: Sequence[Difference], kinds: Collection[str]) -> bool:
     for each in differences:
         is_open = _values(each.real, "u8") == _values(each.plain, "u8")
         for kind in kinds:
-            in_both = numpy.isnan(_values(each.real, kind)) & numpy.isnan(_values(each.plain, kind))
+            in_both = _nans_in_both(each, kind)
             is_open |= in_both.repeat(is_open.size // in_both.size)
         if not is_open.all():
             return False
@@ -134,10 +134,20 @@ def _values(data: bytes, kind: str) -> numpy.ndarray:
     return numpy.frombuffer(data, f"<{kind[0]}{int(kind[1:]) // 8}")
 
 
+def _nans_in_both(difference: Difference, kind: str) -> numpy.ndarray:
+    """Small negative integers read as NaNs too, so two of those do not count."""
+    sides = (difference.real, difference.plain)
+    integers = [_values(data, f"i{kind[-2:]}").astype("<i8") for data in sides]
+    are_integers = numpy.logical_and(*((each < 0) & (each >= -(2**31)) for each in integers))
+    found: numpy.ndarray = numpy.logical_and(*(numpy.isnan(_values(data, kind)) for data in sides)) & ~are_integers
+    return found
+
+
 def _is_near(difference: Difference, kind: str) -> bool:
     with numpy.errstate(all="ignore"):
         real, plain = (_values(data, kind).astype(float) for data in (difference.real, difference.plain))
-        changed = (real != plain) & ~(numpy.isnan(real) & numpy.isnan(plain))
+        bits_differ = _values(difference.real, f"u{kind[-2:]}") != _values(difference.plain, f"u{kind[-2:]}")
+        changed = bits_differ & (real != plain) & ~_nans_in_both(difference, kind)
         # After a cancellation, the error is small only beside the other values.
         finite = numpy.abs(plain[changed & numpy.isfinite(plain)])
         scale = finite.mean() if finite.size else 0.0

@@ -166,6 +166,12 @@ def test_the_cure_rebuilds_old_objects_and_the_other_commands_know_of_it(generat
     assert as_json("check", "b", "--fail-on=warning").plan["build_type"] == "Release"
 
 
+@needs_gcc_12_2
+def test_check_path_says_debug_where_the_call_forces_it():
+    project()
+    assert as_json("check", ".").plan["build_type"] == "Debug"
+
+
 @slow
 def test_check_path_and_explain_see_through_a_call_that_stops_cmake():
     project("set(CMAKE_CUDA_ARCHITECTURES 70)", sources=("app.cu",))

@@ -7,19 +7,21 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from hypothesis import given, strategies
 
 from gpudoctor.commands.verify.assemblers import Ptxas, likeliest_first
 from gpudoctor.commands.verify.judging import Verifier, known_rule, readable
 from gpudoctor.commands.verify.outline import outline
-from gpudoctor.commands.verify.program import Image
+from gpudoctor.commands.verify.program import Image, Region
 from gpudoctor.commands.verify.ptx import Kernel, Ptx
+from gpudoctor.commands.verify.reach import without
 from gpudoctor.commands.verify.result import KernelResult, NotJudgedError, Verification
 from gpudoctor.commands.verify.sources import Sources, hash_of
 from gpudoctor.commands.verify.verdict import OPTIMISED, PLAIN, UNFUSED, Difference, first_values, judge
 from gpudoctor.engine.config import load_project
 from gpudoctor.report.formats import Reporter
 from gpudoctor.system.workspace import open_workspace
-from support import PROGRAMS, REPOSITORY, gpudoctor, needs, needs_no_gpu
+from support import PROGRAMS, REPOSITORY, gpudoctor, needs, needs_no_gpu, seeded
 
 pytestmark = needs("nvcc")
 OLD, NEW = Ptxas("old", "13.0.88"), Ptxas("new", "13.5.37")
@@ -42,7 +44,7 @@ def test_ptx_shows_what_cannot_be_replayed_or_compared(kernels):
     def those(quality):
         return {name for name, kernel in kernels.items() if getattr(kernel, quality)}
 
-    assert those("why_not_replayed") == {"prints", "calls_virtually", "calls_a_pointer", "recurses"}
+    assert those("why_not_replayed") == {"prints", "allocates", "calls_virtually", "calls_a_pointer", "recurses"}
     assert those("why_unordered") == {"unordered_sum", "tickets", "cooperates"}
     assert {"waits", "cooperates"} <= those("may_wait") and "deepest" not in those("may_wait")
     assert those("is_inexact") == {"fused", "approximate"}
@@ -136,6 +138,22 @@ def test_pointers_that_are_indexed_or_lead_to_another_variable_are_seen(kernels)
     assert {"buffer", "current"} <= set(kernels["through_a_variable"].variables)
 
 
+def test_a_function_with_the_name_of_an_instruction_does_not_recurse():
+    Path("k.cu").write_text('extern "C" __global__ void k(int* x) { x[0] = max(x[1], x[2]); }')
+    module = Ptx(compiled("k.cu", "-ptx", "-G").decode())
+    assert (module.called_by("k"), Kernel(module, "k").why_not_replayed) == (["max"], "")
+
+
+SPANS = strategies.builds(Region, strategies.integers(0, 60), strategies.integers(0, 20))
+
+
+@seeded
+@given(SPANS, strategies.lists(SPANS, max_size=5))
+def test_what_is_left_of_a_region_is_what_no_hole_holds(region, holes):
+    left = [at for part in without([region], holes) for at in range(part.address, sum(part) + 1)]
+    assert left == [at for at in range(81) if region.holds(at) and not any(hole.holds(at) for hole in holes)]
+
+
 def test_a_launch_that_is_not_judged_is_not_hidden_by_one_that_is():
     verifier = Verifier((), (), 2, None, (), None, None, None)
     captured = "it was launched only while a graph was being captured"
@@ -172,7 +190,9 @@ def test_a_large_error_in_floats_is_not_excused(kernels):
     assert runs.assembled(OLD, UNFUSED) == "real" and judge(kernels["fused"], "real", [OLD], runs).differences
 
 
-@pytest.mark.parametrize(("name", "values"), [("deepest", (-3, -2)), ("passes_nans", (0, 0x7FFFFFFF))])
+@pytest.mark.parametrize(
+    ("name", "values"), [("fused", (-3, -2)), ("passes_nans", (-3, -2)), ("passes_nans", (0, 2**31 - 1))]
+)
 def test_negative_integers_and_a_nan_in_place_of_a_number_are_not_excused(kernels, name, values):
     assert judge(kernels[name], "real", [OLD], Scripted(miscompiled, values)).differences
 

@@ -78,6 +78,7 @@ def test_memory_and_code_that_are_reached_indirectly_are_neither_blamed_nor_dist
     assert (run.code, named(kernels, "differs"), run.out) == (0, [], alone(program)), run
     assert {"indexed<1>", "through_a_variable", "twice"} <= set(named(kernels, "same"))
     assert {"indexed<2>", "indexed<3>", "twice"} <= set(named(kernels, "not judged"))
+    assert {"adds_through<1>", "adds_through<2>", "adds_on_the_heap"} <= set(named(kernels, "not judged"))
 
 
 def test_a_replay_that_faults_is_owned_up_to_and_can_be_skipped():

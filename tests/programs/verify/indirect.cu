@@ -14,6 +14,13 @@ __global__ void by_name_and_through_a_variable(int* out) { current[I] += 7, out[
 __global__ void by_name_and_through_an_argument(int* alias, int* out) { alias[I] += 7, out[I] = buffer[I]; }
 __global__ void keeps_an_address(int** out) { out[I] = buffer + I; }
 
+template <int Which> __global__ void adds_through(int** cells) { *cells[I] += 1; }
+__global__ void reads(int** cells, int* out) { out[I] = *cells[I]; }
+
+__device__ int* on_the_heap[N];
+__global__ void allocates(int** cells) { cells[I] = on_the_heap[I] = new int(I); }
+__global__ void adds_on_the_heap() { *on_the_heap[I] += 1; }
+
 __device__ int calls[N];
 struct Shape { __device__ virtual int area(int) = 0; };
 struct Square : Shape { __device__ int area(int side) override { return side * side + ++calls[I]; } };
@@ -63,7 +70,10 @@ int main() {
   through_a_variable<<<1, N>>>(), show("variable", alias);
   by_name_and_through_a_variable<<<1, N>>>(out), show("both ways", out);
   by_name_and_through_an_argument<<<1, N>>>(alias, out), show("argument", out), show("variable", alias);
-  keeps_an_address<<<1, N>>>(zeros<int*>());
+  int** cells = zeros<int*>();
+  keeps_an_address<<<1, N>>>(cells), adds_through<1><<<1, N>>>(cells), show("by its address", alias);
+  allocates<<<1, N>>>(cells), adds_through<2><<<1, N>>>(cells), adds_on_the_heap<<<1, N>>>();
+  reads<<<1, N>>>(cells, out), show("heap", out);
 
   Shape** shapes = zeros<Shape*>();
   makes<<<1, N>>>(shapes, zeros<long>());
@@ -72,7 +82,7 @@ int main() {
   calls_a_pointer<<<1, N>>>(function, out), show("pointer", out);
 
   // Its frames fit the default stack only when they are optimised.
-  recurses<<<1, N>>>(alias, out, 23), show("recursion", out);
+  recurses<<<1, N>>>(zeros(), out, 23), show("recursion", out);
 
   twice<<<1, N>>>(out), twice<<<1, N>>>(managed);
   show("twice", out), show("managed", managed);
