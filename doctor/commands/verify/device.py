@@ -100,13 +100,13 @@ class Device:
         batches = (pieces[at : at + _MOST_PIECES] for at in range(0, len(pieces), _MOST_PIECES))
         return tuple(digest for batch in batches for digest in self._surveying("digest", batch, len(batch)))
 
-    def pointed_to(self, regions: Iterable[Region], targets: Sequence[Region]) -> dict[Region, int]:
-        """Those of the targets, which are sorted and apart, that aligned words in the regions lie in, with one each."""
+    def pointed_to(self, regions: Iterable[Region], targets: Sequence[Region]) -> set[Region]:
+        """Those of the targets, which are sorted and apart, that some aligned word in the regions lies in."""
         table, pieces = self.allocate(16 * len(targets)), pieces_of(regions)
         self.upload(table, b"".join(struct.pack("<2Q", at, at + size) for at, size in targets))
         batches = (pieces[at : at + _MOST_PIECES] for at in range(0, len(pieces), _MOST_PIECES))
         marks = (self._surveying("follow", batch, len(targets), table, len(targets)) for batch in batches)
-        return {target: mark for marked in marks for target, mark in zip(targets, marked, strict=True) if mark}
+        return {target for marked in marks for target, mark in zip(targets, marked, strict=True) if mark}
 
     def close(self) -> None:
         """It waits for the GPU."""

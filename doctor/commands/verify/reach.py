@@ -11,8 +11,6 @@ from gpudoctor.commands.verify.result import NotJudgedError
 _SHARED_WITH_OTHERS = "it reaches memory that the host or another GPU may use meanwhile"
 _NOT_ALLOCATED = "it may reach memory that cannot be put back, such as the device's heap or a variable by its address"
 _MEMORY_TYPE = 2
-_PAGE = 2**21
-_MOST_SEARCHES = 16
 
 
 class Reach:
@@ -43,10 +41,12 @@ class Reach:
             tables = {each for each in self._variables if each.address % 8 == 0 and each.size >= 8}
             new = found | tables
             while new:
-                new = _with_neighbours(set(self._device.pointed_to(new, self._targets)), mapped) - found
+                new = _with_neighbours(self._device.pointed_to(new, self._targets), mapped) - found
                 self._require_own(new)
                 found |= new
-            if self._points_elsewhere(found | tables):
+            # The driver does not answer for addresses on the heap, so data that only looks like one counts too.
+            elsewhere = list(without(self._program.reserved_addresses(), [*self._own, *self._variables]))
+            if elsewhere and self._device.pointed_to(found | tables, elsewhere):
                 raise NotJudgedError(_NOT_ALLOCATED)
         return sorted(found)
 
@@ -63,16 +63,6 @@ class Reach:
             return False
         agent = self._device.agent
         return not agent.status("cuPointerGetAttribute", agent.arena, _MEMORY_TYPE, word)
-
-    def _points_elsewhere(self, regions: set[Region]) -> bool:
-        """Much data only looks like an address, so the driver is asked about one word of each page that is hit."""
-        gaps = list(without(self._program.reserved_addresses(), [*self._own, *self._variables]))
-        for _ in range(_MOST_SEARCHES):
-            words = self._device.pointed_to(regions, gaps).values() if gaps else ()
-            if not words or any(map(self._is_other_gpu_address, words)):
-                return bool(words)
-            gaps = list(without(gaps, [Region(word - word % _PAGE, _PAGE - 1) for word in words]))
-        return True
 
 
 def without(regions: Sequence[Region], holes: Iterable[Region]) -> Iterator[Region]:
