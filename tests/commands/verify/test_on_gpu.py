@@ -48,7 +48,7 @@ def test_the_one_wrong_kernel_is_named_every_time_and_the_program_sees_no_change
         run, kernels = verify("--", "sh", "-c", app)
         assert (run.code, named(kernels, "differs")) == (1, ["deepest"]), run
         assert run.out == "deepest 2 (right: -2)\nstate 47104 24576 1\n"
-    # with_globals goes unjudged, since its weights 1 and 2 together read as an address near the device's heap.
+    # with_globals goes unjudged, probably because its weights 1 and 2 together read as a reserved address.
     assert named(kernels, "same")[:3] == ["in_place", "through_pointers", "fused"]
     assert kernels[0]["rule"] == "ptxas-minmax-negation"
     assert "app.cu:" in run.err and "is 2, and -2 without optimisation" in run.err
