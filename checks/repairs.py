@@ -88,26 +88,21 @@ def toolkits_within(limits: Limits, facts: Facts) -> list[str]:
 
 def miscompiling(facts: Facts, book: RuleBook) -> set[Replaced]:
     """The compilers that got a pattern wrong on the GPU, and for which this driver can run a replacement."""
+    cuda, buildable = major(WITHOUT_MISCOMPILES), tables.archs_of(WITHOUT_MISCOMPILES)
+    if major(facts.driver.cuda) < cuda or any(str(gpu.capability) not in buildable for gpu in facts.gpus):
+        return set()
     patterns = {rule.id for rule in book.with_patterns("device")}
     wrong = [outcome for outcome in facts.trials if outcome.trial in patterns and outcome.failed and outcome.on_gpu]
     found: set[Replaced] = set()
     # Within a major release, a driver runs newer machine code, and the tools read each other's.
-    is_current = major(WITHOUT_MISCOMPILES).__eq__
-    if any(outcome.through == "nvcc" for outcome in wrong) and is_current(major(facts.toolkit.version)):
+    if any(outcome.through == "nvcc" for outcome in wrong) and major(facts.toolkit.version) == cuda:
         found.add("nvcc")
-    for compiler in facts.jit_compilers:
+    for compiler in (each for each in facts.jit_compilers if any(map(each.has_built, wrong))):
         if compiler.kind == "ptxas" and "JAX" not in compiler.used_by[:1]:
-            found.update(["triton"] if any(outcome.compiler == compiler.path for outcome in wrong) else [])
-        elif compiler.kind == "NVRTC" and is_current(major(compiler.version)):
-            found.update(["nvrtc"] if any(outcome.through == "nvrtc" for outcome in wrong) else [])
-        elif compiler.kind == "nvJitLink" and is_current(major(compiler.version)):
-            found.update(["nvjitlink"] if any(outcome.compiler == compiler.path for outcome in wrong) else [])
-    can_run = major(facts.driver.cuda) >= major(WITHOUT_MISCOMPILES)
-    return (
-        found
-        if can_run and all(str(gpu.capability) in tables.archs_of(WITHOUT_MISCOMPILES) for gpu in facts.gpus)
-        else set()
-    )
+            found.add("triton")
+        elif compiler.kind != "ptxas" and major(compiler.version) == cuda:
+            found.add("nvrtc" if compiler.kind == "NVRTC" else "nvjitlink")
+    return found
 
 
 def tool_name(spec: str) -> str:

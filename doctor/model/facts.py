@@ -233,6 +233,10 @@ class JitCompiler:
         """Such as "ptxas 12.8.93 (Triton)"."""
         return f"{self.kind} {self.version} ({', '.join(self.used_by)})"
 
+    def has_built(self, outcome: "Outcome") -> bool:
+        """Whether that trial ran its machine code."""
+        return outcome.through == "nvrtc" if self.kind == "NVRTC" else outcome.compiler == self.path
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

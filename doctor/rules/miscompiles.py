@@ -51,16 +51,12 @@ def judged_jit_compilers(facts: Facts, book: RuleBook) -> Iterator[JitCompiler]:
     """Each with the patterns that it got wrong; or, where none ran, with those that its version is known to."""
     rules = book.with_patterns("device")
     for compiler in facts.jit_compilers:
-        ran = [outcome for outcome in facts.trials if outcome.on_gpu and _made(compiler, outcome)]
+        ran = [outcome for outcome in facts.trials if outcome.on_gpu and compiler.has_built(outcome)]
         archs = tuple(map(str, [gpu.capability for gpu in facts.gpus] or compiler.archs))
         values = {"ptxas": (compiler.version,), "arch": archs}
         known = [rule.id for rule in rules if any(holds(condition, values) for condition in rule.untried)]
         wrong = dict.fromkeys(outcome.trial for outcome in ran if outcome.failed) if ran else known
         yield replace(compiler, miscompiles=tuple(wrong), tried=bool(ran))
-
-
-def _made(compiler: JitCompiler, outcome: Outcome) -> bool:
-    return outcome.through == "nvrtc" if compiler.kind == "NVRTC" else outcome.compiler == compiler.path
 
 
 def _wrong(rules: Sequence[Rule], facts: Facts) -> list[Outcome]:
@@ -72,7 +68,7 @@ def _wrong(rules: Sequence[Rule], facts: Facts) -> list[Outcome]:
 def _compiler(outcome: Outcome, facts: Facts, values: FactValues) -> tuple[str, str]:
     """Its name, and the release of gcc or CUDA that it belongs to."""
     ptxas = "".join(values.get("ptxas", ()))
-    if jit := next((each for each in facts.jit_compilers if _made(each, outcome)), None):
+    if jit := next((each for each in facts.jit_compilers if each.has_built(outcome)), None):
         return jit.name, jit.version
     return {
         "jit": (outcome.compiler, ""),

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gpudoctor.model.facts import Gpu, Outcome
+from gpudoctor.checks.repairs import miscompiling
+from gpudoctor.model.facts import Gpu, JitCompiler, Outcome
 from gpudoctor.model.lock import LockInUse
 from gpudoctor.rules.book import bundled
 from gpudoctor.trials.patterns import HOST_SOURCE
@@ -164,3 +165,23 @@ def test_the_ptxas_that_repair_put_in_place_is_no_mixed_toolkit():
     assert "toolkit-mixed" in [each.id for each in verdict(facts).findings]
     locked = replace(facts, lock=LockInUse("gpudoctor.lock", nvcc_cure="13.5"))
     assert "toolkit-mixed" not in [each.id for each in verdict(locked).findings]
+
+
+@pytest.mark.parametrize(
+    ("compiler", "through", "replaced"),
+    [
+        (JitCompiler("ptxas", "/wrong", "12.8.93", ("Triton", "JAX")), "jit", {"triton"}),
+        (JitCompiler("ptxas", "/wrong", "13.0.88", ("JAX",)), "jit", set()),
+        (JitCompiler("ptxas", "/right", "13.0.88", ("Triton",)), "jit", set()),
+        (JitCompiler("nvJitLink", "/wrong", "13.0", ("numba-cuda",)), "jit", {"nvjitlink"}),
+        (JitCompiler("NVRTC", "/any", "13.0", ("CuPy",)), "nvrtc", {"nvrtc"}),
+        (JitCompiler("NVRTC", "/any", "12.8", ("CuPy",)), "nvrtc", set()),
+        (JitCompiler("NVRTC", "/any", "13.0", ("CuPy",)), "nvcc", {"nvcc"}),
+    ],
+)
+def test_only_a_compiler_that_was_wrong_and_whose_replacement_would_run_is_replaced(compiler, through, replaced):
+    wrong = Outcome("ptxas-minmax-negation", "Release", "run-failed", on_gpu=True, through=through, compiler="/wrong")
+    facts = machine(jit_compilers=(compiler,), trials=(wrong,))
+    assert miscompiling(facts, bundled()) == replaced
+    assert miscompiling(replace(facts, driver=replace(facts.driver, cuda="12.9")), bundled()) == set()
+    assert miscompiling(replace(facts, gpus=(Gpu(0, "V100", 70),)), bundled()) == set()
