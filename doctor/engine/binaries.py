@@ -13,13 +13,12 @@ from gpudoctor.binaries.search import system_paths
 from gpudoctor.checks.faults.binaries import DAMAGED, faults_of
 from gpudoctor.checks.faults.integrity import environment_faults, triton_faults
 from gpudoctor.checks.values import fact_values
-from gpudoctor.model.errors import UsageError
 from gpudoctor.model.facts import Driver, Facts, Host, Toolkit
 from gpudoctor.model.options import Options
 from gpudoctor.model.report import SEVERITIES, Finding
 from gpudoctor.model.rule import Fault, RuleBook, RuleMatch
 from gpudoctor.probe.driver import probe_driver
-from gpudoctor.probe.python import Interpreter, find_interpreter, read_packages
+from gpudoctor.probe.python import Interpreter, read_packages, usable_interpreter
 from gpudoctor.probe.system import probe_system, recorded_environment
 from gpudoctor.rules import assume
 from gpudoctor.rules.evaluate import by_rule, evaluate_rules
@@ -42,9 +41,7 @@ class Judged(NamedTuple):
 def judge_binaries(paths: Sequence[str], options: Options, book: RuleBook, workspace: Workspace) -> Judged:
     """With no paths, the Python environment. A path that cannot be read raises UsageError."""
     workspace.progress("Reading binaries")
-    interpreter = find_interpreter(options.python, workspace)
-    if interpreter.python.state != "ok":
-        raise UsageError(f"cannot ask that Python where it imports from: {interpreter.python.detail}")
+    interpreter = usable_interpreter(options.python, workspace)
     is_chosen = interpreter.python.named or interpreter.python.active
     with ThreadPoolExecutor(1) as pool:
         machine = pool.submit(target_machine, options, book, workspace)

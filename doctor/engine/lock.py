@@ -12,7 +12,7 @@ from gpudoctor.compile.library_links import search_folders
 from gpudoctor.engine.config import folders_above, is_trusted
 from gpudoctor.model.errors import NotInstalledError, UsageError
 from gpudoctor.model.facts import Request
-from gpudoctor.model.lock import LOCK_NAME, LOCK_SCHEMA, Lock, LockInUse
+from gpudoctor.model.lock import LOCK_NAME, LOCK_SCHEMA, Lock, LockInUse, Wanted
 from gpudoctor.model.options import Options, SourcedValue
 from gpudoctor.model.records import from_data
 from gpudoctor.probe.find_compilers import compilers_on_path
@@ -100,7 +100,7 @@ def _validated(lock: Lock) -> Lock:
     for text, form in forms:
         if not re.fullmatch(form, text):
             raise UsageError(f"'{text[:100]}' is not as `repair` writes it")
-    if lock.has_packages != (wanted != type(wanted)()):
+    if lock.has_packages != (wanted != Wanted()):
         raise UsageError("it has only one of [install] and the packages for that")
     return lock
 

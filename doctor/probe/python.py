@@ -68,6 +68,14 @@ def find_interpreter(chosen: SourcedValue | None, workspace: Workspace, *, own: 
     return _described(python, answer)
 
 
+def usable_interpreter(chosen: SourcedValue | None, workspace: Workspace) -> Interpreter:
+    """The same, but one that does not answer raises UsageError."""
+    interpreter = find_interpreter(chosen, workspace)
+    if interpreter.python.state != "ok":
+        raise UsageError(f"cannot ask that Python where it imports from: {interpreter.python.detail}")
+    return interpreter
+
+
 def _described(python: Python, answer: Mapping[str, Any]) -> Interpreter:
     prefix, folders = answer["prefix"], list(filter(None, answer["path"]))
     installer: Installer = "pip"

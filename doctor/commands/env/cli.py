@@ -34,18 +34,19 @@ def env(project: Project, output: Annotated[str, format_option(list(EXPORTS))] =
     """Print the plan as variables, for a shell, CMake or GitHub."""
     if output.lower() not in EXPORTS:
         raise unknown("format", output, EXPORTS)
+    export = EXPORTS[output.lower()]
     try:
         project = project.locked()
     except UsageError:
         # With no output, `eval` would succeed, and the build would go on with other tools.
-        emit(EXPORTS[output.lower()](Report(False, Facts(System(), Toolkit(), Host()), None, ()), None))
+        emit(export(Report(False, Facts(System(), Toolkit(), Host()), None, ()), None))
         raise
     report = check_toolchain(replace(project, options=replace(project.options, applies_plan=True)))
     if needs_no_toolchain(report) and output.lower() != "cmake":
-        finish(EXPORTS[output.lower()](report, lock_variables(project.options.lock, os.environ)), ok=True)
+        finish(export(report, lock_variables(project.options.lock, os.environ)), ok=True)
     tell_on_stderr(report, project)
     variables = None
     if report.ok and report.plan:
         with project.workspace(spinner=False) as workspace:
             variables = unwatched_variables(report, os.environ, workspace)
-    finish(EXPORTS[output.lower()](report, variables), report.ok)
+    finish(export(report, variables), report.ok)

@@ -80,11 +80,16 @@ def symptom_of(explanation: Explanation, values: FactValues) -> Symptom | None:
     """The message that the explanation rests on, if other faults print it too."""
     if explanation.findings:
         first = explanation.findings[0]
-        # Without the line's number, which could be taken for an error's.
-        symptom = symptom_in(first.id, (first.evidence[0].partition(": ")[2], *first.evidence[1:]))
+        symptom = symptom_in(first.id, logged_lines(first))
     else:
         symptom = symptom_in("", explanation.first_error.lines) if explanation.first_error else None
     return None if symptom and symptom.unless and holds(symptom.unless, values) else symptom
+
+
+def logged_lines(finding: Finding) -> tuple[str, ...]:
+    """Its evidence without the line's number, which could be taken for an error's."""
+    first, *rest = finding.evidence
+    return (first.partition(": ")[2], *rest)
 
 
 def with_causes(explanation: Explanation, symptom: Symptom, causes: Sequence[Cause]) -> Explanation:

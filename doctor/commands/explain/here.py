@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpudoctor.checks.catalogue import LIBRARIES
 from gpudoctor.checks.values import fact_values
-from gpudoctor.commands.explain.flow import conclude, log_values, scan_log, symptom_of, with_causes
+from gpudoctor.commands.explain.flow import conclude, log_values, logged_lines, scan_log, symptom_of, with_causes
 from gpudoctor.commands.explain.result import Explanation, LogError
 from gpudoctor.engine.binaries import judge_binaries
 from gpudoctor.engine.check import examine, probe
@@ -58,7 +58,7 @@ def _with_causes_tested(
 ) -> Explanation:
     logged, rest, error = next(iter(explanation.findings), None), explanation.findings[1:], explanation.first_error
     if logged and logged.location:
-        lines = (logged.evidence[0].partition(": ")[2], *logged.evidence[1:])
+        lines = logged_lines(logged)
         error = LogError(logged.location.line, lines, "gpudoctor check", "tells whether the fault is still there")
     found = {finding.id: finding for finding in reversed(here) if _may_be_a_cause(finding)}
     if error and (own := next((found[cause.rule] for cause in symptom.causes if cause.rule in found), None)):

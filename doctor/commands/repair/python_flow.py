@@ -31,7 +31,7 @@ from gpudoctor.model.options import Options
 from gpudoctor.model.report import Finding, failing
 from gpudoctor.model.rule import RuleBook
 from gpudoctor.model.text import first_errors
-from gpudoctor.probe.python import find_interpreter
+from gpudoctor.probe.python import usable_interpreter
 from gpudoctor.system import uv
 from gpudoctor.system.files import require_writable
 from gpudoctor.system.workspace import Workspace
@@ -69,9 +69,7 @@ class PythonRepairer:
 
     def __init__(self, ask: Ask, options: Options, book: RuleBook, workspace: Workspace) -> None:
         self._ask, self._options, self._book, self._workspace = ask, options, book, workspace
-        self._interpreter = interpreter = find_interpreter(options.python, workspace)
-        if interpreter.python.state != "ok":
-            raise UsageError(f"cannot ask that Python where it imports from: {interpreter.python.detail}")
+        self._interpreter = interpreter = usable_interpreter(options.python, workspace)
         if interpreter.is_system:
             raise UsageError(
                 f"{interpreter.python.path} is a system Python, which other programs rely on; make an environment with "
