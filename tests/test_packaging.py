@@ -19,7 +19,7 @@ USES = {
     "check project -- -DA=1": "2 sources (1 CUDA)",
     "check --format json > reports/n1.json": "",
     "test -k add": "passed",
-    "test operator --cpu-only": "axpy",
+    "test operator --cpu-only -v": "axpy",
     "run --fix --record calls.json -- cmake -S project -B build": "gpudoctor: saw",
     "run --fix -- cmake --build build": "2 compiles",
     "env --format fish": "set -gx CUDACXX",
@@ -96,7 +96,8 @@ def test_every_command_runs_once_it_is_installed(way, python, tmp_path):
     for example in ("project", "operator"):
         shutil.copytree(REPOSITORY / "examples" / example, example, ignore=shutil.ignore_patterns("build"))
     with open("project/CMakeLists.txt", "a") as lists:
-        lists.write("find_package(gpudoctor CONFIG REQUIRED)\ngpudoctor_check()\n")
+        # The example chooses Release, which a plain call refuses under a gcc that miscompiles.
+        lists.write("find_package(gpudoctor CONFIG REQUIRED)\ngpudoctor_check(FIX)\n")
     shutil.copy(PROGRAMS / "ub_overflow.cpp", ".")
     os.mkdir("reports")
     Path("build.log").write_text("nvcc fatal   : Unsupported gpu architecture 'compute_35'\n")

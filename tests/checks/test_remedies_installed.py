@@ -91,8 +91,8 @@ def test_pip_installs_a_library_and_fix_leads_the_build_to_it(wheel_toolkit):
     Path("project").mkdir()
     os.chdir("project")
     project(USES_CURAND, "curand")
-    command = command_in(as_json("check", ".", *options, env=env), "cuda-library-missing", "pip")
-    subprocess.run([programs / "pip", "-q", *command[1:]], check=True)
+    pip = re.escape(f"{programs}/python -m pip")
+    subprocess.run(command_in(as_json("check", ".", *options, env=env), "cuda-library-missing", pip), check=True)
     # The wheel has no libcurand.so to link with.
     assert as_json("check", ".", *options, env=env).finding("cuda-library-missing")["remedies"][0]["verified"]
     assert as_json("check", ".", "--fix", *options, env=env).code == 0
